@@ -164,7 +164,7 @@ void PrintHosts(const v1::FleetOverview& overview, bool with_passes) {
   PrintSection("Gone quiet", quiet);
 }
 
-void PrintResults(const v1::FleetOverview& overview) {
+void PrintReports(const v1::FleetOverview& overview) {
   Rows rows = {{"host", "time", "environment", "passed", "result"}};
   for (const v1::Result& result : overview.results()) {
     const v1::VerifyResponse& run = result.report().verification();
@@ -208,7 +208,7 @@ absl::StatusOr<int> RunFleet(const Arguments& arguments) {
     PrintLine(0, Headline(overview, arguments));
     PrintGroups(overview);
     PrintHosts(overview, arguments.Has("--host"));
-    PrintResults(overview);
+    PrintReports(overview);
   }
   return overview.hosts().empty() ? kExitUnknown : kExitWorks;
 }

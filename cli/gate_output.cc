@@ -30,7 +30,7 @@ void PrintRowFixes(const v1::GateResponse& response) {
   }
 }
 
-void PrintText(const v1::GateResponse& response) {
+void PrintGate(const v1::GateResponse& response) {
   PrintVerdict(response.verdict(), response.cause());
   // A failure is not to be lost among the checks that passed.
   google::protobuf::RepeatedPtrField<v1::Finding> findings;
@@ -60,9 +60,9 @@ void PrintText(const v1::GateResponse& response) {
   PrintSources(findings, response.matrix());
 }
 
-absl::Status Print(const v1::GateResponse& response, const std::string& format) {
+absl::Status PrintAs(const v1::GateResponse& response, const std::string& format) {
   if (format == "json") return PrintJson(response);
-  if (format == "text") PrintText(response);
+  if (format == "text") PrintGate(response);
   if (format == "sarif") std::cout << SarifReport(response);
   if (format == "junit") std::cout << JunitReport(response);
   if (format == "github") std::cout << GithubAnnotations(response);
@@ -78,11 +78,11 @@ std::vector<std::string> GateFormats() {
 
 absl::Status PrintGateAnswer(const v1::GateResponse& response, const std::string& format,
                              const std::vector<GateReport>& reports) {
-  RETURN_IF_ERROR(Print(response, format));
+  RETURN_IF_ERROR(PrintAs(response, format));
   for (const GateReport& report : reports) {
     std::stringbuf captured;
     std::streambuf* terminal = std::cout.rdbuf(&captured);
-    const absl::Status printed = Print(response, report.format);
+    const absl::Status printed = PrintAs(response, report.format);
     std::cout.rdbuf(terminal);
     RETURN_IF_ERROR(printed);
     RETURN_IF_ERROR(WriteFileAtomically(report.file, captured.str()));

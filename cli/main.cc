@@ -98,7 +98,7 @@ absl::StatusOr<std::string> Manual(const CommandSpec& root) {
                               {"@COMMANDS@\n", commands}});
 }
 
-int Print(const absl::StatusOr<std::string>& text) {
+int PrintOrFail(const absl::StatusOr<std::string>& text) {
   if (text.ok()) return (std::cout << *text).flush() ? kExitWorks : kExitFailure;
   std::cerr << "gpucompat: " << Printable(text.status().message()) << "\n";
   return kExitFailure;
@@ -117,12 +117,12 @@ void PutHeapOnHugePages() {
 int Main(int argc, char** argv) {
   PutHeapOnHugePages();
   const CommandSpec root = RootCommand();
-  if (argc == 2 && argv[1] == kManualFlag) return Print(Manual(root));
+  if (argc == 2 && argv[1] == kManualFlag) return PrintOrFail(Manual(root));
   if (argc == 3 && argv[1] == kCompleteFlag) {
     const std::vector<std::string> words = TypedWords(argv[2]);
     const std::string sibling = words.size() > 2 ? SiblingFor(root, words[1]) : "";
     if (!sibling.empty()) return HandOver(words[1], sibling, argv);
-    return Print(CompleteWords(root, words, CompleteTerms).ToText());
+    return PrintOrFail(CompleteWords(root, words, CompleteTerms).ToText());
   }
   const std::string sibling = argc > 1 ? SiblingFor(root, argv[1]) : "";
   return sibling.empty() ? RunCommandLine(root, argc, argv) : HandOver(argv[1], sibling, argv + 1);

@@ -2,10 +2,18 @@
 
 include(${CMAKE_CURRENT_LIST_DIR}/Sanitizers.cmake)
 
+# Most of a source file's time goes on the headers of protobuf, Abseil and the standard library, so
+# a target's files are compiled in batches. Names in unnamed namespaces must differ within a target.
+option(GPUCOMPAT_UNITY "Compile several source files at once" ON)
+set(CMAKE_UNITY_BUILD ${GPUCOMPAT_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+
 add_library(gpucompat_options INTERFACE)
 target_include_directories(gpucompat_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(gpucompat_options INTERFACE
-  -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+  -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+  # In a batch, these two would be about the other files.
+  $<IF:$<BOOL:${GPUCOMPAT_UNITY}>,$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>,-Wshadow>
   $<$<BOOL:${GPUCOMPAT_WERROR}>:-Werror>)
 
 # gpucompat_library(NAME SOURCES ... DEPS ...)
@@ -32,6 +40,7 @@ function(gpucompat_test name)
   target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${ARG_DEPS})
   # Optimising GoogleTest's macros takes far longer than running them.
   target_compile_options(${name} PRIVATE -O0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
   if(ARG_PROGRAMS)
     add_dependencies(${name} ${ARG_PROGRAMS})
   endif()

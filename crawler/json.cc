@@ -9,11 +9,11 @@
 namespace gpucompat {
 namespace {
 
-constexpr int kMaxDepth = 64;
+constexpr int kMaxJsonDepth = 64;
 constexpr std::size_t kMaxMarks = 1'000'000;
 
 absl::Status Convert(const nlohmann::json& value, int depth, Json& out) {
-  if (depth > kMaxDepth) return absl::OutOfRangeError("its JSON is nested too deeply");
+  if (depth > kMaxJsonDepth) return absl::OutOfRangeError("its JSON is nested too deeply");
   if (value.is_structured()) {
     for (auto child = value.begin(); child != value.end(); ++child) {
       out.children.push_back({.name = value.is_object() ? child.key() : ""});

@@ -9,6 +9,8 @@ namespace gpucompat::cause {
 
 inline constexpr absl::string_view kPackageConflict = "package-conflict";
 inline constexpr absl::string_view kExtensionMismatch = "extension-mismatch";
+inline constexpr absl::string_view kCompilerMismatch = "compiler-mismatch";
+inline constexpr absl::string_view kFabricUnavailable = "fabric-unavailable";
 inline constexpr absl::string_view kCpuOnlyBuild = "cpu-only-build";
 inline constexpr absl::string_view kPythonUnsupported = "python-unsupported";
 inline constexpr absl::string_view kPlatformTooOld = "platform-too-old";
@@ -28,11 +30,14 @@ inline constexpr absl::string_view kLibdeviceMissing = "libdevice-missing";
 inline constexpr absl::string_view kPtxasUnusable = "ptxas-unusable";
 inline constexpr absl::string_view kOutOfMemory = "out-of-memory";
 
+// Of a failure in a log that no change to the stack mends. It never makes a stack incompatible.
+inline constexpr absl::string_view kNotTheStack = "not-the-stack";
+
 // Of several failures, the first in this list is the root cause: roughly the order in which a
 // user meets them, except that a GPU which is too old comes before the versions it rules out.
 inline constexpr std::array kByPrecedence = {
     kPackageConflict,   kCpuOnlyBuild,      kPythonUnsupported,      kPlatformTooOld,
-    kExtensionMismatch, kDriverUnavailable, kDriverMismatch,         kForwardCompatUnsupported,
+    kCompilerMismatch, kExtensionMismatch, kDriverUnavailable, kDriverMismatch, kFabricUnavailable,         kForwardCompatUnsupported,
     kGpuTooOld,         kCudaMismatch,      kLibraryMissing,         kLibraryConflict,
     kDriverTooOld,      kCudnnMismatch,     kCudnnSublibraryMissing, kGpuTooNew,
     kPtxTooNew,         kLibdeviceMissing,  kPtxasUnusable,          kOutOfMemory};

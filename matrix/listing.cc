@@ -12,6 +12,8 @@
 #include "matrix/spec/terms.h"
 #include "util/text.h"
 
+#include "matrix/facts/platforms.h"
+
 namespace gpucompat {
 namespace {
 
@@ -56,13 +58,14 @@ class ComponentList {
                                     instance.gpu)});
       }
     }
+    if (name == "platform") AddPlatforms();
     if (name == "module") {
       for (const auto& [key, module] : matrix_.modules().listed()) {
         Add(name, module.name, {Labelled("CUDA ", module.cuda), Labelled("cuDNN ", module.cudnn)});
       }
     }
     return name != "os" && name != "arch" && name != "tensorrt" && name != "runtime" &&
-           name != "glibc";
+           name != "glibc" && name != "gcc";
   }
 
  private:
@@ -134,6 +137,23 @@ class ComponentList {
             {std::string(OsName(os)), Labelled("CUDA level ", drivers.CudaLevelOf(*driver)),
              end ? "end of life " + end->value : ""});
       }
+    }
+  }
+
+  void AddPlatforms() {
+    std::vector<FactRef> rows = matrix_.facts().Of(v1::Fact::kPlatformDriver);
+    std::ranges::stable_sort(rows, std::greater(), [](FactRef fact) {
+      const std::string& release = fact->platform_driver().release();
+      return std::pair(release.empty(), Version::Parse(release));
+    });
+    std::ranges::stable_sort(rows, {},
+                             [](FactRef fact) { return fact->platform_driver().platform(); });
+    for (const FactRef fact : rows) {
+      const v1::PlatformDriver& row = fact->platform_driver();
+      Add("platform", NodeImageName(row),
+          {Labelled("driver ", Version::Parse(row.driver())),
+           Labelled("CUDA ", Version::Parse(row.cuda())), row.variant(), row.arch(),
+           row.uncertain() ? "uncertain" : ""});
     }
   }
 
@@ -210,7 +230,7 @@ absl::StatusOr<std::vector<v1::Component>> ListComponents(const Matrix& matrix,
     return list.Take();
   }
   std::vector<std::string> others = {"cuda",   "cudnn", "driver",   "gpu",
-                                     "python", "image", "instance", "module"};
+                                     "python", "image", "instance", "module", "platform"};
   names.insert(names.end(), others.begin(), others.end());
   others.insert(others.end(), {"package", "a package that it names"});
   for (const std::string& each : name.empty() ? names : std::vector{name}) {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "matrix/facts/platforms.h"
+
 namespace gpucompat {
 
 absl::StatusOr<std::shared_ptr<const Matrix>> Matrix::Create(
@@ -28,6 +30,10 @@ Platform Matrix::PlatformOf(const Stack& stack) const {
   Platform platform = stack.platform();
   if (const Gpu* tied = stack.arch ? nullptr : gpus_.TiedToArch(stack)) platform.arch = *tied->arch;
   return platform;
+}
+
+std::vector<FactRef> Matrix::NodeImagesOf(const Stack& stack) const {
+  return stack.node_image.empty() ? std::vector<FactRef>() : NodeImagesNamed(facts_, gpus_, stack);
 }
 
 void Matrix::Cite(FactRef fact, v1::Finding& finding) const {

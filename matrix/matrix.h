@@ -36,6 +36,9 @@ class Matrix {
 
   // The stack's platform. Unless it names an architecture, a GPU or instance may imply one.
   Platform PlatformOf(const Stack& stack) const;
+  // The rows that the stack's platform stands for; none if it has none, or one that is not known.
+  std::vector<FactRef> NodeImagesOf(const Stack& stack) const;
+
   // Adds the fact's URL and date to the finding's sources, once. Does nothing for a null fact.
   void Cite(FactRef fact, v1::Finding& finding) const;
 

@@ -21,6 +21,8 @@ foreach(proto IN LISTS protos)
 endforeach()
 
 add_library(api STATIC ${message_sources})
+# Each generated file has static tables of the same names.
+set_target_properties(api PROPERTIES UNITY_BUILD OFF)
 target_include_directories(api SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(api PUBLIC deps::protobuf)
 

@@ -21,7 +21,7 @@ TIDY = "clang-tidy-22"
 SCAN_DEPS = "clang-scan-deps-22"
 HEADER_SUFFIXES = (".h", ".cuh")
 ROOT = Path.cwd()
-BUILD = ROOT / "build"
+BUILD = ROOT / "build-lint"
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,7 @@ Calls::Calls(const LiveQueries& queries, Fleet& fleet, SourceHistory& history)
       "Diagnose", long_work_, [&](auto& request, auto&, Job& job) {
         return queries.Current()->Diagnose(request, [&] { return job.MustStop(); });
       });
+  add_listing("Needs", long_work_, &Queries::Needs);
   add_listing("ListFacts", long_work_, &Queries::ListFacts);
   add_listing("GetSnapshot", long_work_, &Queries::GetSnapshot);
 

@@ -23,6 +23,9 @@ class ServiceClient final : public QueryApi {
   absl::StatusOr<v1::DiagnoseResponse> Diagnose(const v1::DiagnoseRequest& request) const override {
     return channel_.Call(*stub_, &Stub::Diagnose, request);
   }
+  absl::StatusOr<v1::NeedsResponse> Needs(const v1::NeedsRequest& request) const override {
+    return channel_.Call(*stub_, &Stub::Needs, request);
+  }
   absl::StatusOr<v1::SolveResponse> Solve(const v1::SolveRequest& request) const override {
     return channel_.Call(*stub_, &Stub::Solve, request);
   }

@@ -12,6 +12,7 @@
 #include "matrix/evidence/evidence.h"
 #include "matrix/facts/fact_schema.h"
 #include "matrix/listing.h"
+#include "matrix/needs.h"
 #include "matrix/solve.h"
 #include "matrix/spec/terms.h"
 #include "util/status.h"
@@ -141,6 +142,14 @@ absl::StatusOr<v1::SolveResponse> Queries::Solve(const v1::SolveRequest& request
   const Witness witness = evidence == nullptr ? Witness() : WitnessOf(*matrix_, *evidence);
   ASSIGN_OR_RETURN(v1::SolveResponse response,
                    gpucompat::Solve(*matrix_, std::move(names), stack, limit, witness, must_stop));
+  *response.mutable_matrix() = DescribeMatrix(snapshot(), absl::Now());
+  return response;
+}
+
+absl::StatusOr<v1::NeedsResponse> Queries::Needs(const v1::NeedsRequest& request) const {
+  ASSIGN_OR_RETURN(const Stack stack, ParseStack({request.terms().begin(), request.terms().end()}));
+  RETURN_IF_ERROR(CheckNames(*matrix_, stack));
+  v1::NeedsResponse response = gpucompat::Needs(*matrix_, stack);
   *response.mutable_matrix() = DescribeMatrix(snapshot(), absl::Now());
   return response;
 }

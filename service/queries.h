@@ -29,6 +29,7 @@ class Queries final : public QueryApi {
   absl::StatusOr<v1::BatchCheckResponse> BatchCheck(
       const v1::BatchCheckRequest& request) const override;
   absl::StatusOr<v1::SolveResponse> Solve(const v1::SolveRequest& request) const override;
+  absl::StatusOr<v1::NeedsResponse> Needs(const v1::NeedsRequest& request) const override;
   absl::StatusOr<v1::DiagnoseResponse> Diagnose(const v1::DiagnoseRequest& request) const override;
   absl::StatusOr<v1::ListComponentsResponse> ListComponents(
       const v1::ListComponentsRequest& request) const override;

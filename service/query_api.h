@@ -16,6 +16,7 @@ class QueryApi {
   virtual absl::StatusOr<v1::BatchCheckResponse> BatchCheck(
       const v1::BatchCheckRequest& request) const = 0;
   virtual absl::StatusOr<v1::SolveResponse> Solve(const v1::SolveRequest& request) const = 0;
+  virtual absl::StatusOr<v1::NeedsResponse> Needs(const v1::NeedsRequest& request) const = 0;
   virtual absl::StatusOr<v1::DiagnoseResponse> Diagnose(
       const v1::DiagnoseRequest& request) const = 0;
   virtual absl::StatusOr<v1::ListComponentsResponse> ListComponents(

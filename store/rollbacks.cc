@@ -7,7 +7,7 @@
 namespace gpucompat {
 namespace {
 
-PageEdition EditionOf(const CitedFact& fact) {
+PageEdition RolledBackEdition(const CitedFact& fact) {
   return {fact.document.url(), fact.document.sha256()};
 }
 
@@ -17,11 +17,11 @@ absl::Status RecordRollback(SqlConnection& sql, const std::string& source,
                             const FactChanges& changes) {
   std::set<PageEdition> undone;
   std::set<PageEdition> restored;
-  for (const CitedFact& fact : changes.removed) undone.insert(EditionOf(fact));
-  for (const CitedFact& fact : changes.added) restored.insert(EditionOf(fact));
+  for (const CitedFact& fact : changes.removed) undone.insert(RolledBackEdition(fact));
+  for (const CitedFact& fact : changes.added) restored.insert(RolledBackEdition(fact));
   for (const FactChanges::Change& change : changes.changed) {
-    undone.insert(EditionOf(change.before));
-    restored.insert(EditionOf(change.after));
+    undone.insert(RolledBackEdition(change.before));
+    restored.insert(RolledBackEdition(change.after));
   }
   ASSIGN_OR_RETURN(const SqlRows pages,
                    sql.Query("SELECT url, sha256 FROM pages WHERE source = $1", {source}));

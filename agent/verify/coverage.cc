@@ -13,7 +13,7 @@ namespace {
 
 using absl::StrCat;
 
-constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
+constexpr const char* kDeviceList = "CUDA_VISIBLE_DEVICES";
 
 // Empty if CUDA offers as many as the host shows.
 std::string MissingGpus(const Host& host, const v1::HostInventory& inventory,
@@ -34,8 +34,8 @@ std::string MissingGpus(const Host& host, const v1::HostInventory& inventory,
         StrCat(gpu.name().empty() ? "the GPU" : gpu.name(), " at ", gpu.pci_address()));
   }
   // The variable may not tell which GPUs it means, but it tells how many.
-  if (host.variables.contains(kVisibleDevices)) {
-    given = std::min(given, absl::c_count(host.Get(kVisibleDevices), ',') + 1);
+  if (host.variables.contains(kDeviceList)) {
+    given = std::min(given, absl::c_count(host.Get(kDeviceList), ',') + 1);
   }
   if (offered.gpus_size() >= given) return "";
   return StrCat("CUDA offers ", offered.gpus_size(), " of the ", given,
@@ -49,8 +49,8 @@ std::string MissingInstances(const Host& host, const v1::VerifiedHost& offered) 
   const bool uses_mig = absl::c_any_of(
       offered.gpus(), [](const auto& gpu) { return absl::StrContains(gpu.name(), " MIG "); });
   if (!uses_mig) return "";
-  const std::ptrdiff_t given = host.variables.contains(kVisibleDevices)
-                                   ? absl::c_count(host.Get(kVisibleDevices), ',') + 1
+  const std::ptrdiff_t given = host.variables.contains(kDeviceList)
+                                   ? absl::c_count(host.Get(kDeviceList), ',') + 1
                                    : CountMigInstances(host);
   if (offered.gpus_size() >= given) return "";
   return StrCat("CUDA offers ", offered.gpus_size(), " of the ", given,

@@ -23,7 +23,7 @@ std::string VariantOfCuda(const std::string& cuda) {
 }
 
 // ">=3.8, <=3.11, (3.12 experimental)" as ">=3.8,<=3.12".
-std::string PythonRange(const std::string& cell) {
+std::string TorchPythons(const std::string& cell) {
   const std::vector<Groups> versions = FindAllGroups(cell, R"(\d\.\d+)");
   if (versions.size() < 2 || !Matches(cell, R"(^(>=|≥)\s*\d\.\d+\s*,\s*(<=|≤))")) return "";
   return ">=" + versions.front()[0] + ",<=" + versions.back()[0];
@@ -52,7 +52,7 @@ void ReadReleaseMatrix(const Table& table, std::map<std::string, std::string>& p
   const auto python = table.Column("^python");
   if (!version || !python || !table.Column("cuda")) return;
   out.ReadRows(table, [&](const TableRow& row) {
-    const std::string range = PythonRange(row[*python]);
+    const std::string range = TorchPythons(row[*python]);
     if (!Matches(row[*version], R"(^\d+\.\d+$)") || range.empty()) return false;
     std::map<std::string, std::string> cudnn_of = {{"cpu", ""}};
     for (std::size_t i = 0; i < row.size(); ++i) {

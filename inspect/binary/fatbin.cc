@@ -45,7 +45,7 @@ struct Compression {
 
 using Target = std::tuple<std::uint16_t, std::uint32_t, char>;  // Kind, architecture, suffix.
 
-absl::Status Damaged(absl::string_view what) {
+absl::Status DamagedFatbin(absl::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat("damaged fat binary: ", what));
 }
 
@@ -54,7 +54,7 @@ template <typename Header>
 absl::StatusOr<std::uint64_t> Extent(const Header& header, std::uint64_t left) {
   if (header.header_size < sizeof header || header.header_size > left ||
       header.body_size > left - header.header_size) {
-    return Damaged("a size runs over its container");
+    return DamagedFatbin("a size runs over its container");
   }
   return header.header_size + header.body_size;
 }
@@ -69,7 +69,7 @@ absl::StatusOr<Entries> ReadEntries(const Bytes& bytes, std::uint64_t at, std::u
   Entries entries;
   std::uint64_t smallest = UINT64_MAX;
   while (at < end) {
-    if (++headers > kMaxHeaders) return Damaged("too many entries");
+    if (++headers > kMaxHeaders) return DamagedFatbin("too many entries");
     ASSIGN_OR_RETURN(const auto entry, bytes.ReadRecord<EntryHeader>(at));
     ASSIGN_OR_RETURN(const std::uint64_t extent, Extent(entry, end - at));
     if (entry.kind == kCubin && extent < smallest) {
@@ -78,7 +78,7 @@ absl::StatusOr<Entries> ReadEntries(const Bytes& bytes, std::uint64_t at, std::u
     }
     at += extent;
     if (entry.kind != kPtx && entry.kind != kCubin) continue;
-    if (entry.architecture >= 1000) return Damaged("no such architecture");
+    if (entry.architecture >= 1000) return DamagedFatbin("no such architecture");
     char suffix = '\0';
     if ((entry.flags & kOneFamily) != 0) suffix = 'f';
     if ((entry.flags & kOneGpuOnly) != 0) suffix = 'a';
@@ -124,26 +124,26 @@ absl::StatusOr<DeviceCode> ReadDeviceCode(const ElfFile& file) {
   RETURN_IF_ERROR(section.status());
   const Bytes& bytes = file.bytes();
   if (section->offset > bytes.size() || section->size > bytes.size() - section->offset) {
-    return Damaged("its section lies outside the file");
+    return DamagedFatbin("its section lies outside the file");
   }
   std::map<std::set<Target>, DeviceCode> kinds;
   int headers = 0;
   const std::uint64_t end = section->offset + section->size;
   for (std::uint64_t at = section->offset; at + sizeof(ContainerHeader) <= end;) {
-    if (++headers > kMaxHeaders) return Damaged("too many entries");
+    if (++headers > kMaxHeaders) return DamagedFatbin("too many entries");
     ASSIGN_OR_RETURN(const auto container, bytes.ReadRecord<ContainerHeader>(at));
     if (container.magic == 0) {  // The linker's padding.
       at += kAlignment - at % kAlignment;
       continue;
     }
-    if (container.magic != kMagic) return Damaged("a header has the wrong magic number");
+    if (container.magic != kMagic) return DamagedFatbin("a header has the wrong magic number");
     ASSIGN_OR_RETURN(const std::uint64_t extent, Extent(container, end - at));
     ASSIGN_OR_RETURN(const Entries entries,
                      ReadEntries(bytes, at + container.header_size, at + extent, headers));
     at += extent;
     if (entries.targets.empty()) continue;
     if (!kinds.contains(entries.targets)) {
-      if (kinds.size() == kMaxKinds) return Damaged("too many different sets of targets");
+      if (kinds.size() == kMaxKinds) return DamagedFatbin("too many different sets of targets");
       ASSIGN_OR_RETURN(kinds[entries.targets], CodeOf(bytes, entries));
     }
     ++kinds[entries.targets].fat_binaries;

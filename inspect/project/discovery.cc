@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxDepth = 12;
+constexpr int kMaxFolderDepth = 12;
 constexpr std::size_t kMaxFiles = 2000;
 constexpr std::uintmax_t kMaxSniffedBytes = 1U << 20U;
 
@@ -114,7 +114,7 @@ absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(
     std::error_code ignored;
     if (entry->is_directory(ignored)) {
       const bool closed = fs::directory_iterator(path, ignored) == fs::directory_iterator();
-      if (excluded || closed || IsForeign(path) || entry.depth() >= kMaxDepth)
+      if (excluded || closed || IsForeign(path) || entry.depth() >= kMaxFolderDepth)
         entry.disable_recursion_pending();
       continue;
     }

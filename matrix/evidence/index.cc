@@ -27,7 +27,7 @@ std::string DayOf(const v1::StackOutcome& outcome) {
 void KeepLater(std::string& kept, const std::string& day) { kept = std::max(kept, day); }
 
 // What one machine's GPUs and environments made of one stack.
-struct Results {
+struct MachineResults {
   std::string last_run;
   std::string last_passed;
   const v1::StackOutcome* failure = nullptr;  // The stack's own fault before the host's.
@@ -41,7 +41,7 @@ struct Results {
   }
 };
 
-v1::Evidence Tally(const Key& key, const std::map<Machine, Results>& machines) {
+v1::Evidence Tally(const Key& key, const std::map<Machine, MachineResults>& machines) {
   v1::Evidence tally;
   for (const std::string& term : key.first) tally.add_stack(term);
   tally.set_simulated(key.second);
@@ -69,7 +69,7 @@ v1::Evidence Tally(const Key& key, const std::map<Machine, Results>& machines) {
   return tally;
 }
 
-void AddFailures(const std::map<Machine, Results>& machines, Days& failing) {
+void AddFailures(const std::map<Machine, MachineResults>& machines, Days& failing) {
   for (const auto& [machine, results] : machines) {
     if (results.failure != nullptr) KeepLater(failing[machine], results.last_failed);
   }
@@ -132,7 +132,7 @@ EvidenceIndex::EvidenceIndex(const std::map<std::string, std::vector<v1::StackOu
 
 EvidenceIndex::EvidenceIndex(const v1::ListHostsResponse& fleet, absl::CivilDay today) {
   std::map<std::string, Machine> by_id;
-  std::map<Key, std::map<Machine, Results>> stacks;
+  std::map<Key, std::map<Machine, MachineResults>> stacks;
   for (const v1::FleetHost& host : fleet.hosts()) {
     const std::string& id = host.machine().machine_id();
     const Machine machine = id.empty() ? &host : by_id.try_emplace(id, &host).first->second;

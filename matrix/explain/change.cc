@@ -56,6 +56,10 @@ class ChangeWriter {
       Step(v1::FIX_KIND_PACKAGE, "use Python " + after_.python->ToString(),
            InstallPython(*after_.python, medium_));
     AddToolkit();
+    if (after_.gcc != before_.gcc && after_.gcc) {
+      Step(v1::FIX_KIND_PACKAGE, "compile with gcc " + after_.gcc->ToString(),
+           CommandsFor("gcc", {*after_.gcc}, medium_), medium_ == Medium::kShell);
+    }
     AddCudnn();
     AddPackages();
     if (repairs != nullptr) AddRepairs(*repairs);
@@ -135,6 +139,13 @@ class ChangeWriter {
     if (after_.glibc && after_.glibc != before_.glibc)
       Step(v1::FIX_KIND_DRIVER,
            StrCat("move to a Linux with glibc ", after_.glibc->ToString(), " or later"), {}, true);
+    if (after_.node_image != before_.node_image) {
+      const v1::PlatformDriver& row = matrix_.NodeImagesOf(after_).back()->platform_driver();
+      Step(v1::FIX_KIND_DRIVER,
+           StrCat(row.setting().empty() ? "move to " + after_.node_image
+                                        : StrCat("set ", row.setting(), " to ", row.release()),
+                  ", which has driver ", row.driver()));
+    }
     if (after_.driver == before_.driver || !after_.driver) return;
     Step(v1::FIX_KIND_DRIVER,
          StrCat(before_.driver > after_.driver ? "change the " : "upgrade the ",
@@ -181,8 +192,9 @@ class ChangeWriter {
   void AddToolkit() {
     if (after_.cuda == before_.cuda || !after_.cuda) return;
     const Build* build = a_.SystemBuild();
-    const bool whole =
-        build != nullptr && !build->tools.empty() && !CondaToolkitHasCompiler(*after_.cuda);
+    const bool compiles = !after_.source_builds.empty() || (after_.gcc && a_.slots.empty());
+    const bool whole = (compiles || (build != nullptr && !build->tools.empty())) &&
+                       (!CondaToolkitHasCompiler(*after_.cuda) || (compiles && medium_ == Medium::kDockerfile));
     Step(v1::FIX_KIND_TOOLKIT,
          StrCat("install CUDA ", after_.cuda->ToString(), whole ? " from NVIDIA's repository" : ""),
          (whole ? InstallCudaToolkit : InstallCudaLibraries)(*after_.cuda, os_, medium_), whole);

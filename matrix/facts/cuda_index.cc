@@ -49,7 +49,10 @@ CudaIndex::CudaIndex(const FactList& facts) : components_(facts.Of(v1::Fact::kCu
   }
   IndexFiles(facts);
   IndexCudnn(facts);
-  for (const auto& [series, toolkit] : toolkits_) toolkit_versions_.push_back(series);
+  for (const auto& [series, toolkit] : toolkits_) {
+    toolkit_versions_.push_back(series);
+    by_series_[{series[0], series[1]}] = &toolkit;
+  }
   for (const auto& [series, cudnn] : cudnn_) cudnn_versions_.push_back(series);
 }
 
@@ -112,11 +115,6 @@ void CudaIndex::IndexCudnn(const FactList& facts) {
   std::ranges::stable_sort(support_, std::greater(), [](const SupportRow& row) {
     return std::pair(row.single.value_or(Version()).size(), row.cuda.has_value());
   });
-}
-
-const Toolkit* CudaIndex::FindToolkit(const Version& cuda) const {
-  const auto found = toolkits_.find(cuda.Series());
-  return found == toolkits_.end() ? nullptr : &found->second;
 }
 
 const CudnnSeries* CudaIndex::FindCudnn(const Version& cudnn) const {

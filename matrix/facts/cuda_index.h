@@ -67,7 +67,10 @@ class CudaIndex {
   const std::vector<Version>& toolkit_versions() const { return toolkit_versions_; }
   const std::vector<Version>& cudnn_versions() const { return cudnn_versions_; }
   // By major.minor; null if the matrix lacks that series.
-  const Toolkit* FindToolkit(const Version& cuda) const;
+  const Toolkit* FindToolkit(const Version& cuda) const {
+    const auto found = by_series_.find({cuda[0], cuda[1]});
+    return found == by_series_.end() ? nullptr : found->second;
+  }
   const CudnnSeries* FindCudnn(const Version& cudnn) const;
 
   // The file name of "cudnn" or of a part such as "cudnn_adv_train"; null if not known.
@@ -102,6 +105,7 @@ class CudaIndex {
   void IndexCudnn(const FactList& facts);
 
   std::map<Version, Toolkit> toolkits_;
+  absl::flat_hash_map<std::pair<std::uint32_t, std::uint32_t>, const Toolkit*> by_series_;
   std::map<Version, CudnnSeries> cudnn_;
   std::vector<Version> toolkit_versions_, cudnn_versions_;
   std::vector<CudnnFileRow> cudnn_files_;

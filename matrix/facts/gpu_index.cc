@@ -14,12 +14,12 @@
 namespace gpucompat {
 namespace {
 
-using Words = std::vector<std::string>;
+using NameWords = std::vector<std::string>;
 
 // Leading words that people leave out, in the order in which they stand.
 constexpr std::array<absl::string_view, 9> kBrandWords = {
     "nvidia", "corporation", "geforce", "tesla", "quadro", "grid", "rtx", "gtx", "gt"};
-// Words after a board's name that tell its form, memory or partition, but not its chip. Kubernetes'
+// NameWords after a board's name that tell its form, memory or partition, but not its chip. Kubernetes'
 // labels add "SHARED" for time slicing, and "MIG-INVALID".
 constexpr std::array<absl::string_view, 31> kFormWords = {
     "sxm",      "pcie",   "pci",  "nvl",    "nvlink", "hbm",        "gb",      "g",
@@ -28,8 +28,8 @@ constexpr std::array<absl::string_view, 31> kFormWords = {
     "server",   "lhr",    "oem",  "tensor", "shared", "invalid",    "me"};
 
 // Lower-case runs of letters and digits. Brackets and all after them are remarks, such as a UUID.
-Words SplitWords(absl::string_view name) {
-  Words words(1);
+NameWords SplitWords(absl::string_view name) {
+  NameWords words(1);
   for (const char letter : name.substr(0, name.find('('))) {
     if (absl::ascii_isalnum(static_cast<unsigned char>(letter))) {
       words.back() += absl::ascii_tolower(static_cast<unsigned char>(letter));
@@ -42,8 +42,8 @@ Words SplitWords(absl::string_view name) {
 }
 
 // The name run together, then without each of its leading brand words in turn.
-Words KeysOf(absl::string_view name) {
-  Words keys = {absl::StrJoin(SplitWords(name), "")};
+NameWords KeysOf(absl::string_view name) {
+  NameWords keys = {absl::StrJoin(SplitWords(name), "")};
   for (const absl::string_view brand : kBrandWords) {
     absl::string_view rest = keys.back();
     if (absl::ConsumePrefix(&rest, brand) && !rest.empty()) keys.emplace_back(rest);
@@ -185,7 +185,7 @@ std::vector<const Gpu*> GpuIndex::Find(absl::string_view name) const {
   if (const std::size_t bracket = name.rfind('['); bracket != absl::string_view::npos) {
     name.remove_prefix(bracket + 1);
   }
-  const Words words = SplitWords(name);
+  const NameWords words = SplitWords(name);
   std::size_t shortest = words.size();
   for (std::size_t start = words.size(); start-- > 1;) {
     bool only_form = true;
@@ -193,7 +193,7 @@ std::vector<const Gpu*> GpuIndex::Find(absl::string_view name) const {
     if (only_form) shortest = start;
   }
   for (std::size_t count = words.size(); count >= std::max<std::size_t>(shortest, 1); --count) {
-    const Words keys = KeysOf(
+    const NameWords keys = KeysOf(
         absl::StrJoin(words.begin(), words.begin() + static_cast<std::ptrdiff_t>(count), ""));
     for (const std::string& key : keys) {
       if (const auto found = by_name_.find(key); found != by_name_.end()) return found->second;
@@ -230,7 +230,7 @@ std::vector<std::string> GpuIndex::NamesOfPciDevice(absl::string_view id) const 
 }
 
 std::string GpuIndex::ClosestName(absl::string_view name) const {
-  Words keys;
+  NameWords keys;
   keys.reserve(by_name_.size());
   for (const auto& [key, boards] : by_name_) keys.push_back(key);
   std::ranges::sort(keys);

@@ -87,6 +87,7 @@ struct Assignment {
   SourcedVersion glibc;
   absl::InlinedVector<const Gpu*, 2> gpus;
   ContainerRuntime runtime = ContainerRuntime::kLegacy;
+  bool on_jetpack = false;
 
   bool Names(Parts parts) const { return (named & parts) != 0; }
   bool cuda_is_named() const { return named_cuda || (cuda && cuda->from_image); }

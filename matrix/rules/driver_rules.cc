@@ -91,7 +91,7 @@ void CheckDriverKnowsGpus(const Assignment& a, Report& report) {
     if (a.platform.os == Os::kWsl && gpu->runs_under_wsl && !gpu->runs_under_wsl->value)
       report.Fail(cause::kGpuTooOld, "not-under-wsl", {gpu->runs_under_wsl->fact},
                   gpu->architecture, gpu);
-    if (gpu->is_jetson()) report.Gap("jetson", {gpu->fact}, gpu);
+    if (gpu->is_jetson() && !a.on_jetpack) report.Gap("jetson", {gpu->fact}, gpu);
   }
 }
 

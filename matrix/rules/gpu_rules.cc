@@ -6,16 +6,6 @@
 namespace gpucompat {
 namespace {
 
-// Machine code serves later minors of its major; PTX serves every later GPU.
-bool Serves(const std::vector<GpuTarget>& targets, const Version& capability, bool is_ptx) {
-  return std::ranges::any_of(targets, [&](const GpuTarget& target) {
-    if (target.suffix == 'a') return target.capability == capability;
-    const bool crosses_majors = is_ptx && target.suffix == '\0';
-    return (crosses_majors || target.capability[0] == capability[0]) &&
-           target.capability <= capability;
-  });
-}
-
 enum class Reach : std::uint8_t { kNotKnown, kMachineCode, kPtx, kNone };
 
 Reach ReachOf(const Build* build, const Gpu& gpu) {
@@ -88,6 +78,15 @@ bool JudgesLibraries(const GpuProcess& process, const Gpu& gpu) {
 
 }  // namespace
 
+bool Serves(const std::vector<GpuTarget>& targets, const Version& capability, bool is_ptx) {
+  return std::ranges::any_of(targets, [&](const GpuTarget& target) {
+    if (target.suffix == 'a') return target.capability == capability;
+    const bool crosses_majors = is_ptx && target.suffix == '\0';
+    return (crosses_majors || target.capability[0] == capability[0]) &&
+           target.capability <= capability;
+  });
+}
+
 void CheckGpuCode(const Assignment& a, const GpuProcess& process, Report& report) {
   const Build* build = process.build;
   if (build == nullptr || !build->has_gpu_code) return;
@@ -114,6 +113,9 @@ void CheckGpuCode(const Assignment& a, const GpuProcess& process, Report& report
       report.Add(is_secondary ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
                  too_new ? cause::kGpuTooNew : cause::kGpuTooOld, "no-code", {code.fact, gpu->fact},
                  build, gpu, &code, is_secondary);
+    } else if (a.on_jetpack && gpu->is_jetson() &&
+               std::ranges::count(code.cubins, gpu->capability, &GpuTarget::capability) == 0) {
+      report.Gap("not-for-jetson", {code.fact}, build, gpu);
     } else if (reach == Reach::kMachineCode && named && build->targets_assumed) {
       report.Limit("vendor-build", {code.fact}, build, gpu);
     } else if (reach == Reach::kMachineCode && named && report.explains() &&

@@ -6,14 +6,14 @@
 namespace gpucompat {
 namespace {
 
-bool Matches(const VersionRange& range, const Version* version) {
+bool IsWithin(const VersionRange& range, const Version* version) {
   return range.is_any() || (version != nullptr && range.Contains(*version));
 }
 
 bool Applies(const KnownIssue& issue, const Assignment& a, const GpuProcess& process) {
   const v1::KnownIssue& row = issue.row();
-  if (!Matches(issue.cuda, process.cuda) || !Matches(issue.cudnn, process.cudnn) ||
-      !Matches(issue.system_cudnn, a.cudnn && a.cudnn_is_named() ? &*a.cudnn : nullptr) ||
+  if (!IsWithin(issue.cuda, process.cuda) || !IsWithin(issue.cudnn, process.cudnn) ||
+      !IsWithin(issue.system_cudnn, a.cudnn && a.cudnn_is_named() ? &*a.cudnn : nullptr) ||
       (a.Names(part::kPython) && a.python && !issue.python.Contains(*a.python)) ||
       (!row.os().empty() && OsCell(row.os()) != a.platform.program_os())) {
     return false;

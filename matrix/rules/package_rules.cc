@@ -138,7 +138,27 @@ void CheckLoadsBeside(const Build& add_on, const Build& host, Report& report) {
   CheckBoundRelease(add_on, host, report);
 }
 
+void ReportCudnnClash(v1::Severity severity, absl::string_view reason, const Build& one,
+                      const Build& other, Report& report) {
+  report.Add(severity, cause::kLibraryConflict, reason, {FactOf(one.cudnn), FactOf(other.cudnn)},
+             &one, CudnnOf{&one}, one.cuda->value.Prefix(1), &other, CudnnOf{&other},
+             other.cuda->value.Prefix(1));
+}
+
 }  // namespace
+
+// The cuDNN wheels of two CUDA lines have different names, so no installer keeps them apart.
+void CheckCudnnFiles(const Assignment& /*a*/, const Slot& first, const Slot& second,
+                     Report& report) {
+  const Build& one = *first.build;
+  const Build& other = *second.build;
+  const auto brings_cudnn = [](const Build& build) {
+    return build.UsesWheels() && build.cuda && build.cudnn && build.observed == nullptr;
+  };
+  if (brings_cudnn(one) && brings_cudnn(other) && one.cuda->value[0] != other.cuda->value[0] &&
+      one.cudnn->value[0] == other.cudnn->value[0])
+    ReportCudnnClash(v1::SEVERITY_ERROR, "cudnn-wheels-clash", one, other, report);
+}
 
 void CheckSharedPython(const Assignment& a, const Slot& first, const Slot& second, Report& report) {
   const auto& one = first.build->python;
@@ -164,13 +184,8 @@ void CheckSharedWheels(const Assignment& /*a*/, const Slot& first, const Slot& s
   const bool same_cuda = one.cuda->value[0] == other.cuda->value[0];
   const bool have_cudnn = one.cudnn && other.cudnn;
   const bool same_soname = have_cudnn && one.cudnn->value[0] == other.cudnn->value[0];
-  const auto add = [&](v1::Severity severity, absl::string_view cause, absl::string_view reason) {
-    report.Add(severity, cause, reason, {FactOf(one.cudnn), FactOf(other.cudnn)}, &one,
-               CudnnOf{&one}, one.cuda->value.Prefix(1), &other, CudnnOf{&other},
-               other.cuda->value.Prefix(1));
-  };
-  if (both_wheels && have_cudnn && same_cuda != same_soname)
-    return add(v1::SEVERITY_ERROR, cause::kLibraryConflict, "cudnn-wheels-clash");
+  if (both_wheels && have_cudnn && same_cuda && !same_soname)
+    return ReportCudnnClash(v1::SEVERITY_ERROR, "cudnn-wheels-clash", one, other, report);
   const auto suits = [&](const Build& pinned, const Build& user) {
     return pinned.source != LibrarySource::kPinned || !same_soname ||
            user.AcceptsCudnn(pinned.cudnn->value);
@@ -178,7 +193,7 @@ void CheckSharedWheels(const Assignment& /*a*/, const Slot& first, const Slot& s
   const bool cudnn_suits = suits(one, other) && suits(other, one);
   if (!both_wheels) {
     if (same_soname && !(same_cuda && cudnn_suits) && !one.may_borrow && !other.may_borrow)
-      add(v1::SEVERITY_WARNING, "", "first-cudnn-stays");
+      ReportCudnnClash(v1::SEVERITY_WARNING, "first-cudnn-stays", one, other, report);
     return;
   }
   const auto takes = [](const Build& user, const Build& pinned) {

@@ -20,12 +20,14 @@ struct Rule {
 
 constexpr Parts kLibcuda = kDriver | kImageStart | kRuntime;
 
-constexpr std::array<Rule<HostRule>, 5> kHostRules = {{
+constexpr std::array<Rule<HostRule>, 7> kHostRules = {{
     {kDriver, CheckLibcudaMatches},
     {kDriver | kGpu, CheckDriverKnowsGpus},
     {kImage, CheckImage},
     {kImageStart | kGpu, CheckImageServesGpus},
     {kLibcuda | kGpu, CheckImageStarts},
+    {kEnvironment | kReleases | kToolkit | kImageLibraries, CheckCompilers},
+    {kGpu, CheckCompiledTargets},
 }};
 
 // Of the system's toolkit and cuDNN, only a process that takes them reads them.
@@ -46,11 +48,12 @@ constexpr std::array<Rule<ProcessRule>, 14> kProcessRules = {{
     {kToolkit | kCudnn | kGpu | kLibcuda, CheckPtx},
 }};
 
-constexpr std::array<Rule<PairRule>, 5> kPairRules = {{
+constexpr std::array<Rule<PairRule>, 6> kPairRules = {{
     {0, CheckSharedPython, true},
     {0, CheckSharedWheels, true},
     {kReleases, CheckRequirements, true},
     {kReleases | kPython, CheckRequirementsByPython, true},
+    {0, CheckCudnnFiles},
     {kReleases, CheckBinding},
 }};
 

@@ -37,15 +37,18 @@ ProcessRule CheckGpuCode, CheckCudaReach, CheckLibrariesReach, CheckPtx;
 
 using PairRule = void(const Assignment&, const Slot&, const Slot&, Report&);
 PairRule CheckSharedPython, CheckSharedWheels, CheckRequirements, CheckRequirementsByPython;
-PairRule CheckBinding;
+PairRule CheckBinding, CheckCudnnFiles;
 
 using HostRule = void(const Assignment&, Report&);
 HostRule CheckLibcudaMatches, CheckDriverKnowsGpus, CheckImage, CheckImageServesGpus;
-HostRule CheckImageStarts;
+HostRule CheckImageStarts, CheckCompilers, CheckCompiledTargets;
 
 Parts PartsReadBy(const KnownIssue& issue);
 void CheckKnownIssue(const Assignment& a, const GpuProcess& process, const KnownIssue& issue,
                      Report& report);
+
+// Machine code serves later minors of its major; PTX serves every later GPU.
+bool Serves(const std::vector<GpuTarget>& targets, const Version& capability, bool is_ptx);
 
 // The libcuda that programs load: the driver's own, or a newer one from cuda-compat.
 const Version& LoadedLibcuda(const Assignment& a);

@@ -7,6 +7,10 @@
 #include "absl/strings/match.h"
 #include "matrix/spec/names.h"
 
+#include <ranges>
+
+#include "matrix/facts/platforms.h"
+
 namespace gpucompat {
 namespace {
 
@@ -62,7 +66,7 @@ Alternatives::Alternatives(const Question* question, const std::vector<std::stri
                            (stack.glibc || (stack.cuda && present_.SystemBuild() != nullptr));
   add(part::kImage, (!stack.image.empty() || may_contain) && !Keeps("cuda") && !Keeps("cudnn"),
       "image");
-  add(part::kDriver, stack.driver.has_value(), "driver");
+  add(part::kDriver, present_.driver && !present_.on_jetpack && !Keeps("platform"), "driver");
   add(part::kGlibc, stack.glibc && stack.image.empty(), "glibc");
   add(part::kGpu,
       !present_.gpus.empty() && !Keeps("instance") &&
@@ -116,7 +120,7 @@ void Alternatives::ListImages() {
   const Build* user = present_.SystemBuild();
   Version wanted = present.cuda.value_or(Version{99});
   for (const Slot& slot : present_.slots) {
-    if (!present.cuda && !slot.builds.empty() && slot.builds[0]->cuda)
+    if ((!present.cuda || !question_.stack().source_builds.empty()) && !slot.builds.empty() && slot.builds[0]->cuda)
       wanted = slot.builds[0]->cuda->value;
   }
   if (user != nullptr && user->cuda) wanted = user->cuda->value;
@@ -160,9 +164,22 @@ void Alternatives::ListModules() {
 
 // Upgrades come before downgrades, and supported branches before ended and short-lived ones.
 void Alternatives::ListDrivers() {
-  const Version& present = *question_.stack().driver;
-  std::vector<DriverIndex::Offer> offers =
-      question_.matrix().drivers().Offers(present_.platform.driver_os());
+  const Version& present = *present_.driver;
+  const Matrix& matrix = question_.matrix();
+  std::vector<DriverIndex::Offer> offers = matrix.drivers().Offers(present_.platform.driver_os());
+  if (!question_.stack().driver) {
+    // On a managed platform, the driver comes with another node image.
+    const std::vector<DriverIndex::Offer> branches = std::exchange(offers, {});
+    for (const FactRef fact :
+         std::views::reverse(std::views::all(NodeImagesFor(matrix.facts(), matrix.gpus(), question_.stack())))) {
+      if (fact->platform_driver().release().empty()) continue;
+      const Version driver = VersionCell(fact->platform_driver().driver());
+      const auto branch = std::ranges::find(branches, driver[0],
+                                            [](const auto& offer) { return offer.driver[0]; });
+      if (branch != branches.end())
+        offers.push_back({driver.size() > 1 ? driver : branch->driver, branch->tier});
+    }
+  }
   SortBy(offers, [&](const DriverIndex::Offer& offer) {
     return std::tuple(offer.driver < present, offer.tier, Distance(offer.driver, present));
   });

@@ -46,6 +46,7 @@ Stack OnHostOf(const Stack& other, const Stack& before, Stack changed) {
   std::tie(changed.driver, changed.gpus, changed.instances, changed.os, changed.arch,
            changed.runtime) =
       std::tie(other.driver, other.gpus, other.instances, other.os, other.arch, other.runtime);
+  changed.node_image = other.node_image;
   const bool keeps_libraries = changed.image == before.image && changed.modules == before.modules;
   if (keeps_libraries && changed.cuda == before.cuda && other.cuda) changed.cuda = other.cuda;
   if (keeps_libraries && changed.cudnn == before.cudnn && other.cudnn) changed.cudnn = other.cudnn;
@@ -302,6 +303,11 @@ FoundChanges FindChanges(const Question& question, const Repairs& repairs,
       finder.SupplyFiles();
   };
   search(question, Rank::kNone, 0);
+  // The newest gcc that the toolkit accepts.
+  if (Stack older = question.stack(); repairs.gcc && !keeps("gcc")) {
+    older.gcc = repairs.gcc;
+    search(Question(question.matrix(), older), Rank::kPackage, 0);
+  }
   // Windows gives way to WSL, on the same driver; WSL to Linux, whose drivers differ.
   Stack stack = question.stack();
   if (stack.os.value_or(Os::kLinux) != Os::kLinux && !keeps("os")) {

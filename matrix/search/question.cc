@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "matrix/facts/platforms.h"
 #include "matrix/search/search.h"
 #include "matrix/spec/terms.h"
 
@@ -61,6 +62,7 @@ Question::Question(const Matrix& matrix, Stack stack)
     : stack_(std::move(stack)),
       base_{.matrix = &matrix, .stack = &stack_, .platform = stack_.platform()} {
   AddGpus();
+  AddNodeImage();
   AddImage();
   AddPackages();
   container_ = ResolveContainer(matrix, stack_, base_.image);
@@ -131,6 +133,32 @@ void Question::AddGpus() {
   }
 }
 
+void Question::AddNodeImage() {
+  node_images_ = matrix().NodeImagesOf(stack_);
+  base_.on_jetpack = !node_images_.empty() && !node_images_[0]->platform_driver().cuda().empty();
+  if (stack_.node_image.empty() || stack_.driver) return;
+  if (node_images_.empty()) return report_.Gap("platform-not-known", {}, stack_.node_image);
+  std::set<Version> drivers;
+  for (const FactRef fact : node_images_) {
+    const v1::PlatformDriver& row = fact->platform_driver();
+    const SourcedVersion driver =
+        row.driver().empty() ? matrix().drivers().LevelsFor(VersionCell(row.cuda()), Os::kLinux).full
+                             : OptionalVersionCell(row.driver(), fact);
+    if (!driver) return report_.Gap("platform-not-known", {}, stack_.node_image);
+    if (!base_.on_jetpack)
+      report_.Note("platform-has", {fact}, NodeImageName(row), DriverName{driver->value});
+    for (const Version& one : CoveredDrivers(matrix().drivers(), driver->value, Os::kLinux))
+      drivers.insert(one);
+  }
+  driver_.assign(drivers.begin(), drivers.end());
+}
+
+bool Question::has_uncertain_driver() const {
+  return !stack_.driver && std::ranges::any_of(node_images_, [](FactRef fact) {
+    return fact->platform_driver().uncertain();
+  });
+}
+
 void Question::AddImage() {
   if (stack_.image.empty()) return;
   image_ = matrix().images().Find(stack_.image);
@@ -147,6 +175,10 @@ void Question::AddLibraries() {
   std::optional<Version> cuda;
   std::optional<Version> cudnn;
   std::optional<Version> python;
+  if (base_.on_jetpack && stack_.image.empty()) {
+    cuda = Version::Parse(node_images_[0]->platform_driver().cuda());
+    cudnn = Version::Parse(node_images_[0]->platform_driver().cudnn());
+  }
   for (const std::string& name : stack_.modules) {
     const std::optional<Module> module = matrix().modules().Find(name);
     if (!module) {

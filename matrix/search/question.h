@@ -44,6 +44,7 @@ class Question {
   const Assignment& newest() const { return scenario(std::min(size_, kMaxScenarios) - 1).picked; }
   std::vector<Ambiguity> Ambiguities() const;
   bool has_ambiguous_packages() const;
+  bool has_uncertain_driver() const;  // See v1::PlatformDriver.
   // The packages for which a scenario has another meaning than the first has.
   Parts VariedIn(std::size_t index) const;
 
@@ -61,11 +62,13 @@ class Question {
   void ReportUnjudged(const Package* package, const PackageTerm& term);
   void AddLibraries();
   void AddGpus();
+  void AddNodeImage();
 
   Stack stack_;
   Assignment base_;
   std::optional<ImageContents> image_;
   Container container_;
+  std::vector<FactRef> node_images_;
   std::deque<Build> made_;                     // Those that the matrix does not list.
   std::vector<std::vector<Builds>> releases_;  // For each slot.
   std::vector<Version> cuda_, cudnn_, driver_, python_;

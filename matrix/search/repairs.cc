@@ -13,6 +13,9 @@ Repairs::Repairs(const Matrix& matrix, const Stack& observed, const std::vector<
   };
   wrong_libcuda = observed.libcuda &&
                   (found(cause::kDriverMismatch) || found(cause::kForwardCompatUnsupported));
+  for (const Ground& ground : grounds) {
+    if (ground.reason == "gcc-too-new") gcc = std::get<Version>(ground.subjects[1]);
+  }
   repaired.libcuda.reset();
   repaired.libcuda_is_compat = false;
 

@@ -13,6 +13,7 @@ struct Repairs {
 
   Stack repaired;    // As it would be with nothing missing or shadowed.
   Parts absent = 0;  // The toolkit or cuDNN, where no version of it is found.
+  std::optional<Version> gcc;  // Set if nvcc refuses the stack's: the newest that it accepts.
   bool wrong_libcuda = false;
   bool compat_libcuda = false;
   std::vector<PackageTerm> damaged;  // Packages whose own libraries are missing or replaced.

@@ -5,6 +5,8 @@
 #include "matrix/search/search.h"
 #include "matrix/spec/terms.h"
 
+#include "matrix/facts/platforms.h"
+
 namespace gpucompat {
 namespace {
 
@@ -13,7 +15,7 @@ bool IsSameFile(const Build& a, const Build& b) {
          a.part_of_image == b.part_of_image;
 }
 
-bool Holds(const Assignment& picked, const Build& build) {
+bool HasPicked(const Assignment& picked, const Build& build) {
   const Slot* slot = picked.FindSlot(build.framework);
   return slot != nullptr && std::ranges::any_of(slot->builds, [&](const Build* one) {
            return IsSameFile(*one, build);
@@ -23,6 +25,7 @@ bool Holds(const Assignment& picked, const Build& build) {
 // Extras that do not decide its libraries stay.
 PackageTerm TermOf(const Slot& slot) {
   PackageTerm term = TermFor(*slot.build);
+  term.is_dependency = slot.is_secondary;
   if (slot.package->InstallName(std::string(slot.name)) == term.name)
     term.name = std::string(slot.name);
   return term;
@@ -50,6 +53,18 @@ std::vector<std::string> ModulesWith(const ModuleIndex& index,
   return modules;
 }
 
+// The newest release of the stack's platform that has the driver.
+std::string NodeImageWith(const Matrix& matrix, const Stack& stack, const Version& driver) {
+  const v1::PlatformDriver* best = nullptr;
+  for (const FactRef fact : NodeImagesFor(matrix.facts(), matrix.gpus(), stack)) {
+    const v1::PlatformDriver& row = fact->platform_driver();
+    if (!row.release().empty() && VersionCell(row.driver()).Covers(driver) &&
+        (best == nullptr || !row.ignores_compat()))
+      best = &row;
+  }
+  return best == nullptr ? stack.node_image : NodeImageName(*best);
+}
+
 void RestateHost(const Goal& goal, const Solution& found, Stack& stack) {
   const Assignment& a = found.a;
   const auto frees = [&](Parts parts) { return (goal.free & parts) != 0; };
@@ -63,7 +78,11 @@ void RestateHost(const Goal& goal, const Solution& found, Stack& stack) {
   if (frees(part::kModule)) stack.modules.push_back(found.module->name);
   if (frees(part::kToolkit)) stack.cuda = a.cuda->version;
   if (frees(part::kCudnn)) stack.cudnn = a.cudnn->Series();
-  if (frees(part::kDriver)) stack.driver = a.driver;
+  if (frees(part::kDriver) && goal.replaces && !stack.driver && !stack.node_image.empty()) {
+    stack.node_image = NodeImageWith(*a.matrix, stack, *a.driver);
+  } else if (frees(part::kDriver)) {
+    stack.driver = a.driver;
+  }
   if (frees(part::kPython)) stack.python = a.python;
   for (const Slot& slot : a.slots) {
     if (frees(part::kGlibc) && slot.build->glibc)
@@ -93,7 +112,7 @@ std::unique_ptr<Question> Restate(const Question& question, const Goal& goal,
   for (const Slot& slot : a.slots) {
     if (slot.term == nullptr) continue;
     const Parts own = a.PartOf(slot);
-    const bool is_as_asked = goal.replaces && Holds(question.scenario(0).picked, *slot.build) &&
+    const bool is_as_asked = goal.replaces && HasPicked(question.scenario(0).picked, *slot.build) &&
                              std::ranges::count(question.grounds(), own, &Ground::about) == 0 &&
                              !question.has_ambiguous_packages();
     if ((goal.free & own) != 0 && !is_as_asked) {
@@ -107,7 +126,7 @@ std::unique_ptr<Question> Restate(const Question& question, const Goal& goal,
   for (const Slot& slot : a.slots) {
     const bool is_picked = slot.term == nullptr || slot.term->range;
     if (!is_picked || slot.build->part_of_image || question.has_ambiguous_packages() ||
-        Holds(after->scenario(0).picked, *slot.build))
+        HasPicked(after->scenario(0).picked, *slot.build))
       continue;
     stack = WithPackage(std::move(stack), TermOf(slot));
     after = std::make_unique<Question>(question.matrix(), stack);

@@ -181,27 +181,34 @@ Result Search(const Question& question, std::size_t scenario, const Goal& goal, 
 
 Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, Effort& effort,
                  OnSolution visit) {
-  std::vector<std::pair<const Question*, std::size_t>> others;
   for (const Question* question : questions) {
     if (const auto refused = RefuseByNames(*question, goal)) return *refused;
-    for (std::size_t i = question == questions[0] ? 1 : 0; i < question->size(); ++i)
-      others.emplace_back(question, i);
   }
   const Goal fixed{.tolerated = goal.tolerated};
   const bool reopens = questions[0]->has_ambiguous_packages();
+  // The scenario that refuted one solution is the likeliest to refute the next.
+  std::pair<const Question*, std::size_t> refuter{};
+  const auto refute = [&](const Question* question, std::size_t index, const Solution& found) {
+    if (reopens && IsRepeated(*question, index, found.a, goal.free)) return std::optional<Parts>();
+    const Assignment& given = Given(*question, index, goal.free);
+    std::optional<Parts> conflict =
+        Searcher(Overlay(given, found.a, goal.free, reopens), fixed, effort, [](const Solution&) {
+          return std::optional<Parts>();
+        }).Run().conflict;
+    if (conflict) refuter = {question, index};
+    // A free package was fixed there, so what it requires may have been numbered otherwise.
+    if (conflict && reopens) *conflict |= found.a.chosen & kPackages;
+    return conflict;
+  };
   const auto verify = [&](const Solution& found) -> std::optional<Parts> {
-    for (auto other = others.begin(); other != others.end(); ++other) {
-      if (reopens && IsRepeated(*other->first, other->second, found.a, goal.free)) continue;
-      const Assignment& given = Given(*other->first, other->second, goal.free);
-      const Result result =
-          Searcher(Overlay(given, found.a, goal.free, reopens), fixed, effort, [](const Solution&) {
-            return std::optional<Parts>();
-          }).Run();
-      if (!result.conflict) continue;
-      // The scenario that refuted one solution is the likeliest to refute the next.
-      std::iter_swap(others.begin(), other);
-      // A free package was fixed there, so what it requires may have been numbered otherwise.
-      return *result.conflict | (reopens ? found.a.chosen & kPackages : 0);
+    if (refuter.first != nullptr) {
+      if (const auto conflict = refute(refuter.first, refuter.second, found)) return conflict;
+    }
+    for (const Question* question : questions) {
+      for (std::size_t i = question == questions[0] ? 1 : 0; i < question->size(); ++i) {
+        if (refuter == std::pair(question, i)) continue;
+        if (const auto conflict = refute(question, i, found)) return conflict;
+      }
     }
     return visit(found);
   };
@@ -239,6 +246,15 @@ Assignment Pick(const Assignment& asked) {
   searcher.installs_only_ = true;
   searcher.Run();
   return picked;
+}
+
+bool Installs(const Assignment& picked) {
+  const Goal goal{.tolerated = v1::SEVERITY_UNKNOWN};
+  Effort effort;
+  const auto stop = [](const Solution&) { return std::optional<Parts>(); };
+  Searcher searcher(picked, goal, effort, stop);
+  searcher.installs_only_ = true;
+  return !searcher.Run().conflict;
 }
 
 Assignment CompleteAnyway(const Assignment& picked, Report& report) {

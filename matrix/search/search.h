@@ -86,6 +86,8 @@ std::unique_ptr<Question> Restate(const Question& question, const Goal& goal,
 // The assignment with the releases that an installer takes for its open slots and for what they
 // require; unchanged if there are none that go together.
 Assignment Pick(const Assignment& asked);
+// Whether there are such releases.
+bool Installs(const Assignment& picked);
 
 // For a scenario without a solution: the likeliest value for each part, as far as it fails no
 // sooner than it must, so that the rules can say all that is wrong.

@@ -17,6 +17,7 @@ class Searcher {
 
  private:
   friend Assignment Pick(const Assignment& asked);
+  friend bool Installs(const Assignment& picked);
   friend Assignment CompleteAnyway(const Assignment& picked, Report& report);
   class Attempts;
 

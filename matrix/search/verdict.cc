@@ -26,7 +26,7 @@ v1::Severity BestOf(const Question& question, std::size_t scenario, Effort& effo
 
 bool HasSomethingToCheck(const Assignment& a) {
   return a.named_cuda || a.named_cudnn || (a.image != nullptr && a.image->cuda) ||
-         (a.driver && !a.gpus.empty()) || std::ranges::any_of(a.slots, [](const Slot& slot) {
+         (a.driver && !a.gpus.empty()) || !a.stack->source_builds.empty() || std::ranges::any_of(a.slots, [](const Slot& slot) {
            return slot.builds.empty() || slot.builds[0]->has_gpu_code ||
                   slot.builds[0]->is_cpu_build || slot.builds[0]->is_unread ||
                   IsOfKind(slot.name, NameKind::kGpu);
@@ -154,12 +154,19 @@ v1::Verdict Judge(const Question& question, std::vector<Ground>* grounds) {
     report.Gap("search-cut-off", {});
     return VerdictOf(report.worst());
   }
-  const bool is_mixed =
-      severities[worst] >= v1::SEVERITY_UNKNOWN && std::ranges::min(severities) < severities[worst];
+  bool is_hearsay = severities[worst] == v1::SEVERITY_ERROR && question.has_uncertain_driver();
+  if (is_hearsay) {
+    Stack any_driver = question.stack();
+    any_driver.node_image.clear();
+    is_hearsay = Judge(Question(question.matrix(), any_driver)) != v1::VERDICT_INCOMPATIBLE;
+  }
+  const bool is_mixed = is_hearsay || (severities[worst] >= v1::SEVERITY_UNKNOWN &&
+                                       std::ranges::min(severities) < severities[worst]);
   report.Foresee(is_mixed ? v1::SEVERITY_UNKNOWN : severities[worst]);
   if (grounds == nullptr) return VerdictOf(report.worst());
 
-  if (is_mixed) ReportAmbiguity(question, severities, report);
+  if (is_hearsay) report.Gap("platform-uncertain", {}, question.stack().node_image);
+  if (is_mixed && !is_hearsay) ReportAmbiguity(question, severities, report);
   std::vector<Ground> own;
   Explain(question, worst, std::move(example), own);
   for (Ground& ground : own) {
@@ -170,7 +177,7 @@ v1::Verdict Judge(const Question& question, std::vector<Ground>* grounds) {
     grounds->push_back(std::move(ground));
   }
   std::ranges::copy_if(question.grounds(), std::back_inserter(*grounds), [&](const Ground& ground) {
-    return ground.severity == v1::SEVERITY_INFO && !is_mixed;
+    return ground.severity == v1::SEVERITY_INFO && (!is_mixed || ground.reason == "platform-has");
   });
   return VerdictOf(report.worst());
 }

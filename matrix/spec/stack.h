@@ -62,7 +62,24 @@ struct PackageTerm {
   // Set in place of `version` for a range or a bare name, which mean what an installer would pick.
   std::optional<Specifier> range;
   bool installed = false;  // It is there before the others come, whatever its pins say.
+  // A lock or an environment holds it only because a package with GPU code of its own requires it.
+  bool is_dependency = false;
+
   bool operator==(const PackageTerm&) const = default;
+};
+
+// GPU code that is compiled as it is installed.
+struct SourceBuild {
+  std::string name;
+  std::string bound_to;  // The package that it is compiled against; empty for none.
+  // The release of that package then, if another has replaced it since.
+  std::optional<Version> built_against;
+  // Set if it was compiled elsewhere than on the stack's own toolkit, as in an earlier build stage.
+  std::optional<Version> nvcc;
+  std::vector<GpuTarget> cubins;  // If both are empty, it is compiled for the GPU that it runs on.
+  std::vector<GpuTarget> ptx;
+
+  bool operator==(const SourceBuild&) const = default;
 };
 
 // What a Dockerfile or a built image shows the container runtime. It outranks the matrix.
@@ -82,14 +99,17 @@ struct Stack {
   std::optional<Version> driver;  // The kernel module.
   std::optional<Version> python;
   std::optional<Version> glibc;
+  std::optional<Version> gcc;
   std::vector<std::string> gpus;
   std::vector<std::string> instances;
   std::vector<std::string> modules;
   std::string image;
+  std::string node_image;  // "NAME[:RELEASE]" of a managed platform, for a driver that is left out.
   std::optional<Os> os;      // Linux if unset.
   std::optional<Arch> arch;  // If unset, the one that the GPUs imply, or else x86_64.
   std::optional<ContainerRuntime> runtime;  // If unset, it has to work under both.
   ObservedContainer container;
+  std::vector<SourceBuild> source_builds;
 
   // The libcuda that loads, where one was observed, and whether it is a cuda-compat copy.
   std::optional<Version> libcuda;

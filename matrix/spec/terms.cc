@@ -15,9 +15,9 @@
 namespace gpucompat {
 namespace {
 
-constexpr std::array<absl::string_view, 13> kHostNames = {
+constexpr std::array<absl::string_view, 15> kHostNames = {
     "cuda", "cudnn", "tensorrt", "driver",   "gpu",    "python", "glibc",
-    "os",   "arch",  "image",    "instance", "module", "runtime"};
+    "os",   "arch",  "image",    "instance", "module", "runtime", "gcc", "platform"};
 constexpr std::array<std::pair<absl::string_view, Os>, 5> kOsNames = {{{"linux", Os::kLinux},
                                                                        {"windows", Os::kWindows},
                                                                        {"wsl", Os::kWsl},
@@ -124,8 +124,15 @@ absl::Status AddValue(const std::string& name, absl::string_view value, Stack& s
   if (IsPackageName(name)) return AddRelease(name, value, stack);
   if (name == "glibc")
     return SetOnce(name, Version::Parse(value), "a release such as 2.28", stack.glibc);
-  if (name == "cuda")
-    return SetOnce(name, ParseCuda(value), "a CUDA release such as 11.8 or cu118", stack.cuda);
+  if (name == "gcc") return SetOnce(name, Version::Parse(value), "a release such as 13", stack.gcc);
+  if (name == "platform") {
+    const std::string lower = absl::AsciiStrToLower(value);
+    if (!IsWordOf(lower, ".:_-")) return Expected("a platform such as eks or gpu-operator:25.10");
+    if (!stack.node_image.empty() && stack.node_image != lower) return GivenTwice(name);
+    stack.node_image = lower;
+    return absl::OkStatus();
+  }
+  if (name == "cuda") return SetOnce(name, ParseCuda(value), "a CUDA release such as 11.8 or cu118", stack.cuda);
   if (name == "cudnn")
     return SetOnce(name, ParseCudnn(value), "a cuDNN release such as 8.6 or 8801", stack.cudnn);
   if (name == "tensorrt")
@@ -248,12 +255,14 @@ std::vector<std::string> ToTerms(const Stack& stack) {
   for (const PackageTerm& package : stack.packages) terms.push_back(ToTerm(package));
   if (stack.python) add("python", stack.python->ToString());
   if (stack.glibc) add("glibc", stack.glibc->ToString());
+  if (stack.gcc) add("gcc", stack.gcc->ToString());
   if (!stack.image.empty()) add("image", stack.image);
   for (const std::string& module : stack.modules) add("module", module);
   if (stack.cuda) add("cuda", stack.cuda->ToString());
   if (stack.cudnn) add("cudnn", stack.cudnn->ToString());
   if (stack.tensorrt) add("tensorrt", stack.tensorrt->ToString());
   if (stack.driver) add("driver", stack.driver->ToString());
+  if (!stack.node_image.empty()) add("platform", stack.node_image);
   for (const std::string& gpu : stack.gpus) add("gpu", gpu);
   for (const std::string& instance : stack.instances) add("instance", instance);
   if (stack.os) add("os", OsName(*stack.os));
@@ -266,6 +275,13 @@ Stack OnlyFrameworks(Stack stack) {
   std::erase_if(stack.packages, [](const PackageTerm& term) {
     return term.range || FrameworkOf(term.name).empty();
   });
+  return stack;
+}
+
+Stack WithoutHost(Stack stack) {
+  stack.driver.reset();
+  stack.node_image.clear();
+  stack.gpus = stack.instances = {};
   return stack;
 }
 

@@ -34,6 +34,9 @@ absl::Status CheckNearMiss(absl::string_view name, const std::vector<std::string
 
 // The stack with no packages but exact releases of frameworks: what a run on a host speaks of.
 Stack OnlyFrameworks(Stack stack);
+// The stack without its driver, platform, GPUs and instances.
+Stack WithoutHost(Stack stack);
+
 // The stack with `package` in place of every term of its project.
 Stack WithPackage(Stack stack, PackageTerm package);
 

@@ -115,6 +115,7 @@ class Router {
     AddCall("/v1/check", "Check");
     AddCall("/v1/batch-check", "BatchCheck").get = false;
     AddCall("/v1/solve", "Solve");
+    AddCall("/v1/needs", "Needs");
     AddCall("/v1/diagnose", "Diagnose").get = false;
     AddCall("/v1/components", "ListComponents");
     AddCall("/v1/facts", "ListFacts");

@@ -1,6 +1,8 @@
 #include "service/load/work_queue.h"
 
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,8 +19,7 @@ namespace gpucompat {
 namespace {
 
 constexpr std::chrono::milliseconds kTurnTime(5);
-// However nice a thread is, one that wakes on its core may wait milliseconds for its slice to end.
-constexpr std::chrono::microseconds kGiveWayTime(500);
+constexpr std::chrono::nanoseconds kLongSlice = std::chrono::milliseconds(10);
 // Behind one address, a connection that has had much time stands back by up to this much, so that a
 // short request does not wait for a whole round of long ones.
 constexpr std::chrono::nanoseconds kMaxSetback = std::chrono::seconds(2);
@@ -26,6 +27,22 @@ constexpr int kSetbackFactor = 20;
 
 absl::Status TooMany(const char* what) {
   return absl::ResourceExhaustedError(absl::StrCat(what, "; try again with fewer at once"));
+}
+
+// However nice the calling thread is, one that wakes on its core may have to wait for its time
+// slice to end. From Linux 6.12, a thread with a shorter slice does not wait.
+void GiveWayToOtherThreads(int niceness) {
+  struct {  // sched_setattr(2), which glibc 2.36 does not declare.
+    std::uint32_t size, policy;
+    std::uint64_t flags;
+    std::int32_t nice;
+    std::uint32_t priority;
+    std::uint64_t runtime, deadline, period;
+  } attributes{.size = sizeof(attributes),
+               .policy = SCHED_BATCH,
+               .nice = getpriority(PRIO_PROCESS, getpid()) + niceness,
+               .runtime = kLongSlice.count()};
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 }  // namespace
@@ -54,10 +71,6 @@ class WorkQueue::Task final : public Job, public std::enable_shared_from_this<Ta
   }
 
   bool MustStop() override {
-    if (queue_.limits_.niceness > 0 && Clock::now() - gave_way_ > kGiveWayTime) {
-      std::this_thread::yield();
-      gave_way_ = Clock::now();
-    }
     if (!stopped_ && Clock::now() - turn_began > kTurnTime) {
       queue_.Yield(shared_from_this());
       StopIfUnwanted();
@@ -115,7 +128,6 @@ class WorkQueue::Task final : public Job, public std::enable_shared_from_this<Ta
   WorkQueue& queue_;
   WorkOrder order_;
   const Clock::time_point arrived_ = Clock::now();
-  Clock::time_point gave_way_ = arrived_;
   std::optional<Quota::Share> place_;
   std::optional<Quota::Share> memory_;
   std::once_flag stop_once_;
@@ -244,9 +256,7 @@ void WorkQueue::Leave(const Task& task) {
 }
 
 void WorkQueue::Work() {
-  // On Linux each thread has a niceness of its own.
-  if (limits_.niceness != 0)
-    setpriority(PRIO_PROCESS, gettid(), getpriority(PRIO_PROCESS, getpid()) + limits_.niceness);
+  if (limits_.niceness != 0) GiveWayToOtherThreads(limits_.niceness);
   std::unique_lock lock(mutex_);
   while (true) {
     wake_.wait(lock, [this] { return stopping_ || !starting_.empty(); });

@@ -14,10 +14,10 @@
 namespace gpucompat {
 namespace {
 
-constexpr int kMaxDepth = 64;
+constexpr int kMaxTomlDepth = 64;
 // The parser bounds the nesting of values, but not that of a dotted key.
 constexpr int kMaxDotsInLine = 5000;
-constexpr std::size_t kMaxMarks = 1'000'000;
+constexpr std::size_t kMaxTomlMarks = 1'000'000;
 
 std::string TextOf(const toml::node& value) {
   if (value.is_string()) return **value.as_string();
@@ -32,7 +32,7 @@ std::string TextOf(const toml::node& value) {
 
 bool Convert(const toml::node& from, int first_line, int depth, Node& to) {
   to.line = first_line + std::max(static_cast<int>(from.source().begin.line), 1) - 1;
-  bool fits = depth <= kMaxDepth;
+  bool fits = depth <= kMaxTomlDepth;
   if (const toml::table* table = from.as_table()) {
     to.kind = Node::Kind::kTable;
     for (const auto& [key, value] : *table) {
@@ -56,9 +56,9 @@ bool Convert(const toml::node& from, int first_line, int depth, Node& to) {
 }  // namespace
 
 absl::StatusOr<Node> ParseToml(const SourceText& source) {
-  if (CountMarks(source.text, ",=[.") > kMaxMarks) {
+  if (CountMarks(source.text, ",=[.") > kMaxTomlMarks) {
     return ErrorAt({source.start.file},
-                   absl::StrCat("over the limit of ", kMaxMarks, " of the marks , = [ . in TOML"));
+                   absl::StrCat("over the limit of ", kMaxTomlMarks, " of the marks , = [ . in TOML"));
   }
   int lines_down = 0;
   for (const absl::string_view line : absl::StrSplit(source.text, '\n')) {
@@ -72,7 +72,7 @@ absl::StatusOr<Node> ParseToml(const SourceText& source) {
     Node root;
     if (Convert(toml::parse(source.text), source.start.line, 0, root)) return root;
     return ErrorAt(source.start,
-                   absl::StrCat("it is nested too deeply: the limit is ", kMaxDepth, " levels"));
+                   absl::StrCat("it is nested too deeply: the limit is ", kMaxTomlDepth, " levels"));
   } catch (const toml::parse_error& error) {
     return SyntaxError(source, static_cast<int>(error.source().begin.line) - 1,
                        absl::StrCat("not valid TOML: ", std::string(error.description())));

@@ -69,7 +69,7 @@ Scope ScopeOf(std::span<const Request> requests) {
   return scope;
 }
 
-bool Matters(absl::string_view treatment, const CommandWords::Option& option, const Scope& scope) {
+bool Bears(absl::string_view treatment, const CommandWords::Option& option, const Scope& scope) {
   const std::string& value = option.value.text;
   if (treatment == "range") return scope.unpinned;
   if (treatment == "index")
@@ -100,7 +100,7 @@ void DoubtUnmodelledOptions(absl::string_view tool, const InstallerOptions& opti
     const absl::string_view treatment = listed == treatments.end() ? "other" : listed->second;
     if (IsOneOf(treatment, "modelled harmless")) continue;
     if (!scope) scope = ScopeOf(std::span(setup.requests).subspan(first_request));
-    if (!Matters(treatment, option, *scope) || !noted.insert(option.name).second) continue;
+    if (!Bears(treatment, option, *scope) || !noted.insert(option.name).second) continue;
     setup.Doubt(option.value.place,
                 absl::StrCat("The installer's option ", Quoted(option.name),
                              " is not modelled, and may change which build of a framework is "

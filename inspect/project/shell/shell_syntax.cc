@@ -14,7 +14,7 @@
 namespace gpucompat {
 namespace {
 
-constexpr int kMaxDepth = 16;
+constexpr int kMaxQuoteDepth = 16;
 // A variable can be doubled on every line. Past this, a word's references stay unresolved.
 constexpr std::size_t kMaxValueBytes = std::size_t{1} << 16U;
 
@@ -25,7 +25,7 @@ std::size_t PastPart(absl::string_view text, std::size_t start, int depth = 0) {
   const char second = start + 1 < text.size() ? text[start + 1] : '\0';
   const bool bracket = first == '$' && (second == '(' || second == '{');
   const bool group = first == '(' && depth > 0;
-  if ((!bracket && !group && !absl::StrContains("'\"`", first)) || depth > kMaxDepth) {
+  if ((!bracket && !group && !absl::StrContains("'\"`", first)) || depth > kMaxQuoteDepth) {
     return start + 1;
   }
   const char close = group || (bracket && second == '(') ? ')' : bracket ? '}' : first;
@@ -201,7 +201,7 @@ class Expander {
     if (!RE2::FullMatch(reference, *kPlain, &name)) {
       RE2::FullMatch(reference, *kBraced, &name, &mark, &operand);
     }
-    if (depth_ > kMaxDepth || (mark.empty() && !operand.empty())) return std::nullopt;
+    if (depth_ > kMaxQuoteDepth || (mark.empty() && !operand.empty())) return std::nullopt;
     if (!operand.empty()) operand = Expander(variables_, Mode::kWord, depth_ + 1).Run(operand)[0];
     const auto found = variables_.find(name);
     const bool is_set =
