@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <iostream>
 #include <map>
 #include <set>
 
@@ -9,8 +10,10 @@
 #include "cli/commands.h"
 #include "cli/matrix_source.h"
 #include "cli/output.h"
+#include "gate/inventory.h"
 #include "gpucompat/v1/overview.pb.h"
 #include "service/fleet_client.h"
+#include "util/files.h"
 #include "util/status.h"
 #include "util/text.h"
 
@@ -22,7 +25,7 @@ using Rows = std::vector<std::vector<std::string>>;
 
 constexpr int kMostResults = 1000;
 constexpr int kResultsOfOneHost = 10;
-constexpr std::size_t kNamesInACell = 4;
+constexpr std::ptrdiff_t kNamesInACell = 4;
 
 absl::Status AddResults(const FleetClient& fleet, v1::ListResultsRequest request, int count,
                         v1::FleetOverview& overview) {
@@ -51,11 +54,6 @@ void AddDrivers(v1::FleetOverview& overview) {
 }
 
 absl::StatusOr<v1::FleetOverview> Gather(const Arguments& arguments) {
-  for (const char* flag : {"--pool", "--host"}) {
-    if (arguments.Typed(flag) && arguments.Get(flag).empty()) {
-      return absl::InvalidArgumentError(StrCat(flag, " is empty"));
-    }
-  }
   v1::ListResultsRequest wanted;
   wanted.set_pool(Printable(arguments.Get("--pool")));
   wanted.set_host(Printable(absl::AsciiStrToLower(arguments.Get("--host"))));
@@ -105,10 +103,12 @@ std::string Answer(v1::Verdict verdict, const std::string& cause, const v1::Veri
                    cause, machine.test_double());
 }
 
-std::string SomeOf(const google::protobuf::RepeatedPtrField<std::string>& names) {
-  const int shown = std::min(names.size(), static_cast<int>(kNamesInACell));
-  return StrCat(absl::StrJoin(names.begin(), names.begin() + shown, ", "),
-                shown < names.size() ? StrCat(" and ", names.size() - shown, " more") : "");
+template <typename Names>
+std::string SomeOf(const Names& names) {
+  const std::ptrdiff_t shown = std::min(std::ssize(names), kNamesInACell);
+  return StrCat(
+      absl::StrJoin(names.begin(), names.begin() + shown, ", "),
+      shown < std::ssize(names) ? StrCat(" and ", std::ssize(names) - shown, " more") : "");
 }
 
 // The first row names the columns. A table with no other is left out.
@@ -200,7 +200,92 @@ std::string Headline(const v1::FleetOverview& overview, const Arguments& argumen
                 " unknown, ", overview.quiet_hosts_size(), " quiet");
 }
 
+// "2 x Tesla V100, 1 x unknown".
+std::string GpusOf(HostEntries entries) {
+  return absl::StrJoin(entries, ", ", [](std::string* text, const v1::InventoryHost* entry) {
+    if (entry->count() > 0) absl::StrAppend(text, entry->count(), " x ");
+    *text += !entry->gpu().empty()                 ? entry->gpu()
+             : entry->compute_capability().empty() ? "unknown"
+                                                   : entry->compute_capability();
+  });
+}
+
+// A row for each kind of host.
+void PrintInventory(const v1::Inventory& inventory) {
+  std::map<std::vector<std::string>, std::vector<std::string>> kinds;
+  int without_gpu = 0;
+  int without_driver = 0;
+  const std::vector<HostEntries> hosts = EntriesByHost(inventory);
+  for (const HostEntries entries : hosts) {
+    const v1::InventoryHost& host = *entries[0];
+    const std::string driver = !host.driver().empty()    ? host.driver()
+                               : host.platform().empty() ? "unknown"
+                                                         : "that of " + host.platform();
+    kinds[{host.pools().empty() ? std::string(kDefaultPool) : absl::StrJoin(host.pools(), ","),
+           GpusOf(entries), driver, OrDash(host.arch())}]
+        .push_back(OrDash(host.name()));
+    without_driver += host.driver().empty() && host.platform().empty() ? 1 : 0;
+    without_gpu +=
+        std::ranges::any_of(entries,
+                            [](const v1::InventoryHost* entry) {
+                              return entry->gpu().empty() && entry->compute_capability().empty();
+                            })
+            ? 1
+            : 0;
+  }
+  PrintLine(0, StrCat(hosts.size(), hosts.size() == 1 ? " GPU host (" : " GPU hosts (",
+                      inventory.format(), ")"));
+  if (without_gpu > 0) PrintLine(2, StrCat("The GPU is not stated for ", without_gpu, "."));
+  if (without_driver > 0) {
+    PrintLine(2, StrCat("The driver is not stated for ", without_driver,
+                        "; give driver= or platform= where you use this fleet."));
+  }
+  Rows rows = {{"pools", "GPUs", "driver", "arch", "hosts", "names"}};
+  for (auto& [kind, names] : kinds) {
+    rows.push_back(kind);
+    rows.back().push_back(StrCat(names.size()));
+    std::erase(names, "-");
+    rows.back().push_back(OrDash(SomeOf(names)));
+  }
+  PrintSection("Hosts", rows);
+}
+
+absl::StatusOr<int> ShowInventory(const Arguments& arguments) {
+  for (const char* flag : {"--host", "--results"}) {
+    if (arguments.Has(flag))
+      return absl::InvalidArgumentError(StrCat(flag, " asks a service, and cannot go with --from"));
+  }
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix,
+                   arguments.Typed("--server") ? LoadMatrix(arguments)
+                                               : LoadLocalMatrix(arguments.Get("--matrix")));
+  ASSIGN_OR_RETURN(const FleetAndHosts read,
+                   ReadFleetAndHosts(*matrix, arguments.Get("--from"), arguments.All("--pool")));
+  const int code = read.inventory.hosts().empty() ? kExitUnknown : kExitWorks;
+  if (arguments.Get("--save") == "-") {
+    std::cout << FormatFleetFile(read.fleet);
+    return code;
+  }
+  if (arguments.Has("--save"))
+    RETURN_IF_ERROR(WriteFileAtomically(arguments.Get("--save"), FormatFleetFile(read.fleet)));
+  if (WantsJson(arguments)) {
+    RETURN_IF_ERROR(PrintJson(read.inventory));
+  } else {
+    PrintInventory(read.inventory);
+  }
+  return code;
+}
+
 absl::StatusOr<int> RunFleet(const Arguments& arguments) {
+  for (const char* flag : {"--pool", "--host", "--from", "--save"}) {
+    if (arguments.Typed(flag) && arguments.Get(flag).empty()) {
+      return absl::InvalidArgumentError(StrCat(flag, " is empty"));
+    }
+  }
+  if (arguments.Has("--from")) return ShowInventory(arguments);
+  if (arguments.Has("--save")) {
+    return absl::InvalidArgumentError(
+        "--save needs --from; `gpucompat gate --export-fleet` saves a service's pools");
+  }
   ASSIGN_OR_RETURN(const v1::FleetOverview overview, Gather(arguments));
   if (WantsJson(arguments)) {
     RETURN_IF_ERROR(PrintJson(overview));
@@ -217,16 +302,22 @@ absl::StatusOr<int> RunFleet(const Arguments& arguments) {
 
 CommandSpec FleetCommand() {
   std::vector<OptionSpec> options = WithFleetOptions(
-      {{.name = "--pool", .value_name = "NAME", .help = "Show only this pool's hosts"},
+      {{.name = "--from",
+        .value_name = "FILE",
+        .help = "Read what kubectl, scontrol, nvidia-smi or the DCGM exporter printed, or a fleet "
+                "file, instead of asking a service; - is standard input"},
+       {.name = "--save", .value_name = "FILE", .help = "With --from, also write a fleet file"},
+       {.name = "--pool", .value_name = "NAME", .help = "Show only this pool's hosts"},
        {.name = "--host",
         .value_name = "NAME",
         .help = "Show only this host, with every stack that it ran and its last reports"},
        {.name = "--results", .value_name = "COUNT", .help = "Also show this many last reports"},
        FormatOption()});
   return {.name = "fleet",
-          .summary = "Show pools, hosts, drivers, last results and hosts gone quiet",
+          .summary = "Show the pools, hosts and drivers of an inventory or of a service",
           .options = std::move(options),
-          .examples = {"gpucompat fleet --server 127.0.0.1:50051",
+          .examples = {"kubectl get nodes -o json | gpucompat fleet --from - --save fleet.yml",
+                       "gpucompat fleet --server 127.0.0.1:50051",
                        "gpucompat fleet --pool training --format json",
                        "gpucompat fleet --host node07"},
           .run = RunFleet};

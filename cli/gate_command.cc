@@ -12,6 +12,7 @@
 #include "cli/matrix_source.h"
 #include "cli/output.h"
 #include "gate/gate.h"
+#include "gate/inventory.h"
 #include "gate/live_fleet.h"
 #include "matrix/spec/terms.h"
 #include "service/fleet_client.h"
@@ -205,8 +206,8 @@ struct Hosts {
   HostReports reports;
 };
 
-absl::StatusOr<Hosts> LoadHosts(const Arguments& arguments, const GateSettings& settings,
-                                const Stack& terms) {
+absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments,
+                                const GateSettings& settings, const Stack& terms) {
   const std::vector<std::string> pools =
       arguments.Has("--all-pools") ? std::vector<std::string>() : settings.pools;
   Hosts hosts;
@@ -214,8 +215,7 @@ absl::StatusOr<Hosts> LoadHosts(const Arguments& arguments, const GateSettings& 
     ASSIGN_OR_RETURN(hosts.reports.members, FetchPools(arguments, pools));
     hosts.fleet = SelectHosts(FleetOf(hosts.reports.members), pools, terms);
   } else if (!settings.fleet_file.empty()) {
-    ASSIGN_OR_RETURN(const SourceText source, ReadSource(settings.fleet_file));
-    ASSIGN_OR_RETURN(TargetFleet fleet, ParseFleetFile(source));
+    ASSIGN_OR_RETURN(TargetFleet fleet, ReadFleet(matrix, settings.fleet_file));
     hosts.fleet = SelectHosts(std::move(fleet), pools, terms);
   }
   if (UsesService(arguments, settings)) {
@@ -268,7 +268,7 @@ absl::StatusOr<int> RunGate(const Arguments& arguments) {
       absl::Now() + (UsesLivePools(arguments, settings) ? settings.wait : absl::ZeroDuration());
   v1::GateResponse response;
   for (bool first = true;; first = false) {
-    ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(arguments, settings, terms));
+    ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
     for (const Arch arch : ArchitecturesOf(*matrix, hosts.fleet, terms)) {
       if (std::ranges::count(per_arch, arch, &Artifacts::arch) > 0) continue;
       ASSIGN_OR_RETURN(per_arch.emplace_back(),

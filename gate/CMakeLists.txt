@@ -1,5 +1,5 @@
 gpucompat_library(gate
   SOURCES
-    common_fixes.cc fleet.cc gate.cc image_artifact.cc live_fleet.cc policy.cc project_artifact.cc
-    reports.cc sarif.cc target.cc
-  DEPS doctor evidence image project_files)
+    common_fixes.cc fleet.cc gate.cc image_artifact.cc inventory.cc live_fleet.cc policy.cc
+    project_artifact.cc reports.cc sarif.cc target.cc
+  DEPS doctor evidence image inventory project_files)

@@ -1,8 +1,11 @@
 #include "gate/fleet.h"
 
 #include <algorithm>
+#include <map>
 
-#include "absl/strings/ascii.h"
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -18,7 +21,6 @@ namespace {
 using absl::StrCat;
 
 constexpr int kMaxHostsInGroup = 1'000'000;
-constexpr std::size_t kMaxGroups = 10000;
 // With its quotes doubled, a name must still fit in the 1,024 characters of a YAML key.
 constexpr std::size_t kMaxPoolNameBytes = 500;
 
@@ -36,16 +38,17 @@ class FleetParser {
     RETURN_IF_ERROR(CheckKeys(root, {"version", "pools"}, file_));
     if (root["pools"] && !root["pools"].is_table())
       return Error(root["pools"], "`pools` must map each pool's name to a list of hosts");
-    TargetFleet fleet{.place = {file_}};
+    TargetFleet fleet{.place = {file_}, .format = "fleet-file"};
+    absl::flat_hash_set<std::string> pools;
     for (const Node& pool : root["pools"].children) {
       const std::string name = Printable(pool.key);
       if (name.size() > kMaxPoolNameBytes)
         return Error(
             pool, StrCat("a pool's name is too long: the limit is ", kMaxPoolNameBytes, " bytes"));
-      if (std::ranges::count(fleet.pools, name) == 0) fleet.pools.push_back(name);
-      if (fleet.pools.size() > kMaxGroups) return TooMany(pool, "pools");
+      if (pools.insert(name).second) fleet.pools.push_back(name);
+      if (fleet.pools.size() > kMaxHostGroups) return TooMany(pool, "pools");
       for (const Node* entry : pool.Items()) {
-        if (fleet.groups.size() >= kMaxGroups) return TooMany(*entry, "kinds of host");
+        if (fleet.groups.size() >= kMaxHostGroups) return TooMany(*entry, "kinds of host");
         ASSIGN_OR_RETURN(HostGroup group, ParseGroup(*entry));
         group.pool = name;
         if (group.hosts > 0) fleet.groups.push_back(std::move(group));
@@ -60,7 +63,7 @@ class FleetParser {
   }
 
   absl::Status TooMany(const Node& node, absl::string_view what) const {
-    return Error(node, StrCat("there are too many ", what, ": the limit is ", kMaxGroups));
+    return Error(node, StrCat("there are too many ", what, ": the limit is ", kMaxHostGroups));
   }
 
   absl::StatusOr<Stack> ParseSoftware(const Node& terms) const {
@@ -72,9 +75,10 @@ class FleetParser {
   }
 
   absl::StatusOr<HostGroup> ParseGroup(const Node& entry) const {
-    const std::vector<std::string> terms = {"gpu",  "instance", "driver", "os",
-                                            "arch", "cuda",     "cudnn",  "runtime"};
-    std::vector<std::string> keys = {"hosts", "seen", "verified", "failed"};
+    const std::vector<std::string> terms = {"gpu",   "instance", "driver", "platform",
+                                            "os",    "arch",     "cuda",   "cudnn",
+                                            "glibc", "gcc",      "runtime"};
+    std::vector<std::string> keys = {"hosts", "names", "seen", "verified", "failed"};
     keys.insert(keys.end(), terms.begin(), terms.end());
     if (!entry.is_table())
       return Error(entry, "expected a host such as {gpu: A100, driver: 535.104.05}");
@@ -87,15 +91,24 @@ class FleetParser {
     }
     HostGroup group;
     for (const std::string& name : terms) {
+      if (std::ssize(entry[name].children) > kMaxTerms)
+        return Error(entry[name],
+                     StrCat("`", name, "` has more values than the limit of ", kMaxTerms));
       for (const std::string& value : entry[name].Texts()) {
         const absl::Status status = AddTerm(StrCat(name, "=", value), group.host);
         if (!status.ok()) return Error(entry[name], status.message());
       }
     }
+    for (const std::string& name : entry["names"].Texts()) group.names.push_back(Printable(name));
+    if (std::ranges::count(group.names, "") > 0)
+      return Error(entry["names"], "`names` must list hosts' names");
+    if (!group.names.empty()) group.hosts = static_cast<int>(group.names.size());
     if (entry["hosts"] && (!absl::SimpleAtoi(entry["hosts"].text, &group.hosts) ||
                            group.hosts < 0 || group.hosts > kMaxHostsInGroup)) {
       return Error(entry["hosts"], "`hosts` must be a whole number");
     }
+    if (group.hosts < std::ssize(group.names))
+      return Error(entry["hosts"], "there are more `names` than `hosts`");
     if (const Node& seen = entry["seen"]) {
       absl::Time time;
       if (!absl::ParseTime(absl::RFC3339_full, seen.text, &time, nullptr) &&
@@ -133,83 +146,114 @@ std::string YamlList(const std::vector<std::string>& items) {
       "]");
 }
 
-template <typename Run>
-void AppendNew(const std::vector<Run>& more, std::vector<Run>& runs) {
-  for (const Run& run : more) {
-    if (std::ranges::count(runs, run) == 0) runs.push_back(run);
+std::string KeyOfStack(const Stack& stack) { return absl::StrJoin(ToTerms(stack), "\n"); }
+
+template <typename Run, typename KeyOf>
+void DropRepeats(std::vector<Run>& runs, const KeyOf& key_of) {
+  absl::flat_hash_set<std::string> seen;
+  for (Run& run : std::exchange(runs, {})) {
+    if (seen.insert(key_of(run)).second) runs.push_back(std::move(run));
+  }
+}
+
+void MergeGroup(HostGroup group, HostGroup& into) {
+  into.hosts = std::min(into.hosts + group.hosts, kMaxHostsInGroup);
+  // An entry without `seen` never goes stale.
+  into.seen = into.seen && group.seen ? std::max(into.seen, group.seen) : std::nullopt;
+  std::ranges::move(group.verified, std::back_inserter(into.verified));
+  std::ranges::move(group.failed, std::back_inserter(into.failed));
+  std::ranges::move(group.names, std::back_inserter(into.names));
+}
+
+// The libraries among the terms belong to the software.
+Stack WithTerms(Stack host, const Stack& terms) {
+  Stack typed = terms;
+  typed.cuda = typed.cudnn = typed.glibc = typed.gcc = std::nullopt;
+  if (absl::StrContains(typed.node_image, ':')) {
+    host.driver.reset();
+  } else if (host.driver || absl::StartsWith(host.node_image, typed.node_image + ":")) {
+    typed.node_image.clear();
+  }
+  return OnHost(std::move(host), typed);
+}
+
+void AppendGroup(const HostGroup& group, std::string& text) {
+  absl::StrAppend(&text, "    - hosts: ", group.hosts, "\n");
+  std::map<std::string, std::vector<std::string>> values;
+  for (const std::string& term : ToTerms(group.host)) {
+    values[term.substr(0, term.find('='))].push_back(term.substr(term.find('=') + 1));
+  }
+  if (group.seen)
+    values["seen"] = {absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", *group.seen, absl::UTCTimeZone())};
+  if (!group.names.empty()) values["names"] = group.names;
+  for (const Stack& stack : group.verified)
+    values["verified"].push_back(absl::StrJoin(ToTerms(stack), " "));
+  for (const auto& [key, list] : values) {
+    absl::StrAppend(&text, "      ", key, ": ",
+                    list.size() == 1 ? YamlString(list[0]) : YamlList(list), "\n");
+  }
+  if (!group.failed.empty()) text += "      failed:\n";
+  for (const auto& [software, cause] : group.failed) {
+    absl::StrAppend(&text, "        - {stack: ", YamlString(absl::StrJoin(ToTerms(software), " ")),
+                    ", cause: ", YamlString(cause), "}\n");
   }
 }
 
 }  // namespace
 
 absl::StatusOr<TargetFleet> ParseFleetFile(const SourceText& source) {
+  if (source.text.size() > kMaxSourceBytes)
+    return ErrorAt({source.start.file},
+                   StrCat("larger than the limit of ", kMaxSourceBytes, " bytes"));
   ASSIGN_OR_RETURN(const Node root, ParseYaml(source));
   return FleetParser(source.start.file).Parse(root);
 }
 
 std::string FormatFleetFile(const TargetFleet& fleet) {
   std::string text = StrCat("version: ", kFleetFileVersion, "\npools:\n");
-  for (const std::string& pool : fleet.pools) {
-    absl::StrAppend(&text, "  ", YamlString(pool), ":\n");
-    for (const HostGroup& group : fleet.groups) {
-      if (group.pool != pool) continue;
-      absl::StrAppend(&text, "    - hosts: ", group.hosts, "\n");
-      std::map<std::string, std::vector<std::string>> values;
-      for (const std::string& term : ToTerms(group.host)) {
-        values[term.substr(0, term.find('='))].push_back(term.substr(term.find('=') + 1));
-      }
-      if (group.seen)
-        values["seen"] = {absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", *group.seen, absl::UTCTimeZone())};
-      for (const Stack& stack : group.verified)
-        values["verified"].push_back(absl::StrJoin(ToTerms(stack), " "));
-      for (const auto& [key, list] : values) {
-        absl::StrAppend(&text, "      ", key, ": ",
-                        list.size() == 1 ? YamlString(list[0]) : YamlList(list), "\n");
-      }
-      if (!group.failed.empty()) text += "      failed:\n";
-      for (const auto& [software, cause] : group.failed) {
-        absl::StrAppend(&text,
-                        "        - {stack: ", YamlString(absl::StrJoin(ToTerms(software), " ")),
-                        ", cause: ", YamlString(cause), "}\n");
-      }
-    }
-  }
+  absl::flat_hash_map<std::string, std::string> groups;
+  for (const HostGroup& group : fleet.groups) AppendGroup(group, groups[group.pool]);
+  for (const std::string& pool : fleet.pools)
+    absl::StrAppend(&text, "  ", YamlString(pool), ":\n", groups[pool]);
   return text;
 }
 
 TargetFleet SelectHosts(TargetFleet fleet, const std::vector<std::string>& pools,
                         const Stack& terms) {
   if (!pools.empty()) fleet.pools.clear();
+  absl::flat_hash_set<std::string> chosen(fleet.pools.begin(), fleet.pools.end());
   for (const std::string& pool : pools) {
-    if (std::ranges::count(fleet.pools, Printable(pool)) == 0)
-      fleet.pools.push_back(Printable(pool));
+    if (chosen.insert(Printable(pool)).second) fleet.pools.push_back(Printable(pool));
   }
-  Stack overrides = terms;
-  overrides.cuda.reset();
-  overrides.cudnn.reset();
+  absl::flat_hash_map<std::pair<std::string, std::string>, std::size_t> kinds;
   for (HostGroup& group : std::exchange(fleet.groups, {})) {
-    if (std::ranges::count(fleet.pools, group.pool) == 0) continue;
-    const Stack changed = OnHost(group.host, overrides);
+    if (!chosen.contains(group.pool)) continue;
     // What ran on the hosts as they are says nothing of the hosts as they would be.
-    if (changed != group.host) group = {group.pool, changed, group.hosts, group.seen};
-    const auto same = std::ranges::find_if(fleet.groups, [&](const HostGroup& other) {
-      return other.pool == group.pool && other.host == group.host;
-    });
-    if (same == fleet.groups.end()) {
-      fleet.groups.push_back(std::move(group));
-      continue;
+    if (Stack changed = WithTerms(group.host, terms); changed != group.host) {
+      group.host = std::move(changed);
+      group.verified.clear();
+      group.failed.clear();
     }
-    same->hosts = std::min(same->hosts + group.hosts, kMaxHostsInGroup);
-    // An entry without `seen` never goes stale.
-    same->seen = same->seen && group.seen ? std::max(same->seen, group.seen) : std::nullopt;
-    AppendNew(group.verified, same->verified);
-    AppendNew(group.failed, same->failed);
+    const auto [kind, is_new] =
+        kinds.try_emplace({group.pool, KeyOfStack(group.host)}, fleet.groups.size());
+    if (is_new) {
+      fleet.groups.push_back(std::move(group));
+    } else {
+      MergeGroup(std::move(group), fleet.groups[kind->second]);
+    }
+  }
+  for (HostGroup& group : fleet.groups) {
+    DropRepeats(group.verified, KeyOfStack);
+    DropRepeats(group.failed, [](const FailedRun& run) {
+      return StrCat(run.cause, "\n", KeyOfStack(run.software));
+    });
   }
   return fleet;
 }
 
 Stack OnHost(Stack software, const Stack& host) {
   if (host.driver) software.driver = host.driver;
+  if (!host.node_image.empty()) software.node_image = host.node_image;
   if (host.os) software.os = host.os;
   if (host.arch) software.arch = host.arch;
   if (host.runtime) software.runtime = host.runtime;
@@ -217,7 +261,10 @@ Stack OnHost(Stack software, const Stack& host) {
     software.gpus = host.gpus;
     software.instances = host.instances;
   }
-  if (software.image.empty() && software.modules.empty()) {
+  if (!software.image.empty()) return software;
+  if (!software.glibc) software.glibc = host.glibc;
+  if (!software.gcc) software.gcc = host.gcc;
+  if (software.modules.empty()) {
     if (!software.cuda) software.cuda = host.cuda;
     if (!software.cudnn) software.cudnn = host.cudnn;
   }

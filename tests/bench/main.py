@@ -9,6 +9,7 @@ from pathlib import Path
 import commands
 import fleet
 import greed
+import inventory
 import rpc
 import scaling
 
@@ -24,6 +25,7 @@ GROUPS = {
         scaling.crawl,
         scaling.solve,
         scaling.gate,
+        inventory.inventory,
     )
 }
 

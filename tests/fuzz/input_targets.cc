@@ -11,6 +11,7 @@
 #include "data/bundled.h"
 #include "data/data_folder.h"
 #include "gate/fleet.h"
+#include "gate/inventory.h"
 #include "gate/policy.h"
 #include "inspect/binary/fatbin.h"
 #include "inspect/binary/ld_cache.h"
@@ -359,6 +360,20 @@ void FuzzFleet(const std::string& input) {
   Require(again.ok() && again->groups.size() == selected.groups.size(), "a fleet parses back");
 }
 
+void FuzzInventory(const std::string& input) {
+  const absl::StatusOr<FleetAndHosts> read =
+      ReadFleetAndHosts(*BundledMatrix(), WriteScratch("inventory", input), {});
+  if (!read.ok()) return;
+  RequireSendable<v1::Inventory>(read->inventory);
+  std::size_t places = 0;
+  for (const HostGroup& group : read->fleet.groups) places += static_cast<std::size_t>(group.hosts);
+  Require(places >= EntriesByHost(read->inventory).size(), "no host is lost");
+  constexpr std::size_t kFewHosts = 1000;  // A fleet file has limits of its own.
+  if (places > kFewHosts) return;
+  const absl::StatusOr<TargetFleet> again = ParseFleetFile({FormatFleetFile(read->fleet)});
+  Require(again.ok() && again->groups.size() == read->fleet.groups.size(), "a fleet parses back");
+}
+
 void FuzzPolicy(const std::string& input) {
   const absl::StatusOr<GateSettings> settings = ParseSettings({input, {"gpucompat.toml", 1}});
   if (!settings.ok()) return;
@@ -394,6 +409,7 @@ Targets AllTargets() {
           {"host", FuzzHost},
           {"http", FuzzHttp},
           {"image", FuzzImage},
+          {"inventory", FuzzInventory},
           {"job_script", FuzzJobScript},
           {"layers", FuzzLayers},
           {"ld_cache", FuzzLdCache},

@@ -166,6 +166,12 @@ def all_seeds():
         "host": list(hosts()),
         "http": list(http_requests()),
         "image": list(images()),
+        "inventory": read("tests/inventory/samples/*/[!e]*")
+        + [
+            "apiVersion: v1\nitems:\n- kind: Node\n  metadata:\n    name: a\n    labels:\n"
+            "      nvidia.com/gpu.product: Tesla-T4\n",
+            '{"nodes": [{"name": "a", "gres": "gpu:t4:1", "partitions": ["p"], "features": []}]}',
+        ],
         "job_script": with_includes(r"\.(sh|sbatch|slurm)$"),
         "layers": [bundle(layer), samples.tar(layer), samples.tar(layer, "gz")],
         "ld_cache": [samples.ld_cache(["/lib/a.so.1", "/b.so"], old) for old in (False, True)],
