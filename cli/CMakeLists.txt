@@ -3,6 +3,7 @@ gpucompat_program(gpucompat
     main.cc matrix_source.cc output.cc term_completion.cc wheel_terms.cc
     check_command.cc diagnose_command.cc list_command.cc snapshot_command.cc solve_command.cc
     agent_command.cc fleet_command.cc upload_options.cc
+    hosts.cc needs_command.cc node_affinity.cc project_input.cc solve_fleet.cc
     doctor_command.cc gate_command.cc gate_output.cc verify_command.cc
   DEPS agent bundled command_line doctor gate queries service_client verify wheel)
 gpucompat_embed(gpucompat gpucompat_manual ${CMAKE_CURRENT_SOURCE_DIR}/manual.roff)

@@ -5,11 +5,42 @@
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "cli/gate_output.h"
+#include "cli/hosts.h"
+#include "gate/gate.h"
+#include "matrix/check.h"
+#include "service/queries.h"
 
 namespace gpucompat {
 namespace {
 
+// The answer is the gate's, with a row for each kind of host.
+absl::StatusOr<int> CheckOnFleet(const Arguments& arguments) {
+  std::vector<std::string> words = arguments.All("TERM");
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix, LoadMatrixWithWheels(arguments, words));
+  ASSIGN_OR_RETURN(const Stack terms, ParseStack(words));
+  ASSIGN_OR_RETURN(GateSettings settings, HostSettings(arguments));
+  settings.policy.strict = arguments.Has("--strict");
+  for (const std::string& name : arguments.All("--keep")) {
+    ASSIGN_OR_RETURN(settings.policy.keep.emplace_back(), CanonicalTermName(name));
+  }
+  RETURN_IF_ERROR(CheckNames(*matrix, terms, settings.policy.keep));
+  ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
+  std::vector<Artifacts> per_arch;
+  for (const Arch arch : ArchitecturesOf(*matrix, hosts.fleet, terms)) {
+    Stack software = terms;
+    if (arch != Arch::kX86_64) software.arch = arch;
+    per_arch.push_back({.arch = arch});
+    per_arch.back().items.push_back(MakeTermsArtifact(*matrix, software));
+  }
+  ASSIGN_OR_RETURN(v1::GateResponse response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports, settings.policy, absl::Now()));
+  *response.mutable_matrix() = DescribeMatrix(matrix->snapshot(), absl::Now());
+  RETURN_IF_ERROR(PrintGateAnswer(response, arguments.Get("--format"), {}));
+  return GateExitCode(response);
+}
+
 absl::StatusOr<int> RunCheck(const Arguments& arguments) {
+  if (NamesHosts(arguments)) return CheckOnFleet(arguments);
   std::vector<std::string> terms = arguments.All("TERM");
   ASSIGN_OR_RETURN(const std::unique_ptr<QueryApi> queries,
                    OpenQueriesWithWheels(arguments, terms));
@@ -41,7 +72,7 @@ CommandSpec CheckCommand() {
   return {.name = "check",
           .summary = "Does this stack work? What must the parts left out be?",
           .options =
-              WithMatrixOptions({TermsOption(true), KeepOption(), StrictOption(), FormatOption()}),
+              WithHostOptions({TermsOption(true), KeepOption(), StrictOption(), FormatOption()}),
           .examples =
               {"gpucompat check tensorflow=2.11 cuda=11.8 cudnn=8.8 driver=520.61.05",
                "gpucompat check torch=2.11.0+cu128 gpu=V100 --keep gpu",

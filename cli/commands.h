@@ -7,6 +7,7 @@ namespace gpucompat {
 
 CommandSpec CheckCommand();
 CommandSpec SolveCommand();
+CommandSpec NeedsCommand();
 CommandSpec DiagnoseCommand();
 CommandSpec DoctorCommand();
 CommandSpec VerifyCommand();

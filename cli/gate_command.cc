@@ -12,7 +12,6 @@
 #include "cli/matrix_source.h"
 #include "cli/output.h"
 #include "gate/gate.h"
-#include "gate/inventory.h"
 #include "gate/live_fleet.h"
 #include "matrix/spec/terms.h"
 #include "service/fleet_client.h"
@@ -20,26 +19,17 @@
 #include "util/files.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "cli/hosts.h"
+#include "cli/project_input.h"
+#include "cli/wheel_terms.h"
+#include "data/bundled.h"
+#include "inspect/project/install/real_resolver.h"
 
 namespace gpucompat {
 namespace {
 
-namespace fs = std::filesystem;
-using Pairs = std::map<std::string, std::string>;
 
 constexpr absl::Duration kPollInterval = absl::Seconds(2);
-
-absl::Status AddPairs(const Arguments& arguments, const std::string& flag, Pairs& pairs) {
-  for (const std::string& text : arguments.All(flag)) {
-    const std::size_t mark = text.find('=');
-    if (mark == std::string::npos || mark == 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(flag, " needs NAME=VALUE, not ", Quoted(text)));
-    }
-    pairs[text.substr(0, mark)] = text.substr(mark + 1);
-  }
-  return absl::OkStatus();
-}
 
 absl::StatusOr<std::vector<GateReport>> ReportsOf(const Arguments& arguments) {
   std::vector<std::string> formats = GateFormats();
@@ -55,26 +45,6 @@ absl::StatusOr<std::vector<GateReport>> ReportsOf(const Arguments& arguments) {
     reports.push_back({halves.first, halves.second});
   }
   return reports;
-}
-
-// The file that is named, or else the one beside the first path or in the working folder.
-absl::StatusOr<GateSettings> ReadSettings(const Arguments& arguments,
-                                          const std::string& first_path) {
-  std::string file = arguments.Get("--policy");
-  std::error_code ignored;
-  const std::string beside =
-      fs::is_directory(first_path, ignored) ? first_path : NormalPath(first_path, "..");
-  for (const std::string& folder : {beside, std::string(".")}) {
-    const std::string path = NormalPath(folder, std::string(kSettingsFile));
-    if (file.empty() && fs::exists(path, ignored)) file = path;
-  }
-  if (file.empty()) return GateSettings();
-  ASSIGN_OR_RETURN(const SourceText source, ReadSource(file));
-  return ParseSettings(source);
-}
-
-bool UsesLivePools(const Arguments& arguments, const GateSettings& settings) {
-  return settings.fleet_file.empty() && (!settings.pools.empty() || arguments.Has("--all-pools"));
 }
 
 // A typed --server outranks the file's `fleet` as the source of pools. Without live pools it can
@@ -136,22 +106,6 @@ absl::Status ApplyFlags(const Arguments& arguments, GateSettings& settings) {
   return AddPairs(arguments, "--build-arg", settings.project.build_arguments);
 }
 
-// A typed term replaces the policy file's terms for the same part, under any of its names.
-absl::StatusOr<Stack> MergeTerms(std::vector<std::string> typed,
-                                 const std::vector<std::string>& from_file) {
-  const auto name_of = [](const std::string& term) {
-    const std::string written = term.substr(0, term.find_first_of("=<>~!"));
-    const std::string name = CanonicalTermName(written).value_or(written);
-    if (!FrameworkOf(name).empty()) return std::string(FrameworkOf(name));
-    return name == "instance" ? std::string("gpu") : name;
-  };
-  const std::vector<std::string> given = typed;
-  for (const std::string& term : from_file) {
-    if (std::ranges::count(given, name_of(term), name_of) == 0) typed.push_back(term);
-  }
-  return ParseStack(typed);
-}
-
 // Unlike other commands, this one may take its matrix from a file and its pools from a service.
 absl::StatusOr<std::shared_ptr<const Matrix>> LoadPinnedMatrix(const Arguments& arguments,
                                                                const GateSettings& settings) {
@@ -168,60 +122,6 @@ absl::StatusOr<std::shared_ptr<const Matrix>> LoadPinnedMatrix(const Arguments& 
         revision, "; give that snapshot with --matrix, or move the pin"));
   }
   return matrix;
-}
-
-// The evidence counts wherever the service is asked anything, or is typed beside a pinned matrix.
-bool UsesService(const Arguments& arguments, const GateSettings& settings) {
-  const bool has_matrix = arguments.Has("--matrix") || !settings.matrix_file.empty();
-  return !arguments.Get("--server").empty() &&
-         (arguments.Typed("--server") || !has_matrix || UsesLivePools(arguments, settings));
-}
-
-absl::StatusOr<std::vector<PoolMember>> FetchPools(const Arguments& arguments,
-                                                   const std::vector<std::string>& pools) {
-  if (arguments.Get("--server").empty()) {
-    return absl::InvalidArgumentError(
-        "pools come from a service or a file: give --server ADDR or --fleet FILE");
-  }
-  ASSIGN_OR_RETURN(const std::unique_ptr<FleetClient> service, OpenFleet(arguments));
-  if (pools.empty()) {
-    ASSIGN_OR_RETURN(const std::vector<v1::FleetHost> hosts, service->AllHosts("", true));
-    return MembersOf(hosts);
-  }
-  std::vector<v1::FleetHost> members;
-  for (const std::string& pool : std::set(pools.begin(), pools.end())) {
-    ASSIGN_OR_RETURN(std::vector<v1::FleetHost> hosts, service->AllHosts(pool, true));
-    for (v1::FleetHost& host : hosts) {
-      // In its other pools it counts by their own listings.
-      host.clear_pools();
-      host.add_pools(pool);
-      members.push_back(std::move(host));
-    }
-  }
-  return MembersOf(members);
-}
-
-struct Hosts {
-  std::optional<TargetFleet> fleet;
-  HostReports reports;
-};
-
-absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments,
-                                const GateSettings& settings, const Stack& terms) {
-  const std::vector<std::string> pools =
-      arguments.Has("--all-pools") ? std::vector<std::string>() : settings.pools;
-  Hosts hosts;
-  if (UsesLivePools(arguments, settings)) {
-    ASSIGN_OR_RETURN(hosts.reports.members, FetchPools(arguments, pools));
-    hosts.fleet = SelectHosts(FleetOf(hosts.reports.members), pools, terms);
-  } else if (!settings.fleet_file.empty()) {
-    ASSIGN_OR_RETURN(TargetFleet fleet, ReadFleet(matrix, settings.fleet_file));
-    hosts.fleet = SelectHosts(std::move(fleet), pools, terms);
-  }
-  if (UsesService(arguments, settings)) {
-    ASSIGN_OR_RETURN(hosts.reports.everywhere, FetchEvidence(arguments));
-  }
-  return hosts;
 }
 
 absl::StatusOr<int> ExportFleet(const Arguments& arguments) {
@@ -241,45 +141,59 @@ absl::StatusOr<int> ExportFleet(const Arguments& arguments) {
   return kExitWorks;
 }
 
+// Has the project's steps resolved from now on. Returns the matrix with the wheels that were read.
+absl::StatusOr<std::shared_ptr<const Matrix>> ResolveProject(const Arguments& arguments, std::shared_ptr<const Matrix> matrix,
+                                                             const std::vector<std::string>& paths, const std::set<Arch>& archs,
+                                                             GateSettings& settings, const ImageOptions& image) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<RealResolver> resolver, RealResolver::Find());
+  settings.project.pin = [resolver, matrix](const Subject& subject) { return resolver->Pin(*matrix, subject); };
+  for (const Arch arch : archs) RETURN_IF_ERROR(ReadArtifacts(*matrix, paths, arch, settings.project, image).status());
+  if (resolver->wheels().empty()) return matrix;
+  const bool is_bundled = settings.matrix_file.empty() && !arguments.Has("--matrix") && !arguments.Has("--server");
+  v1::Snapshot snapshot = is_bundled ? BundledSnapshot() : matrix->snapshot();
+  for (const auto& [file, rows] : resolver->wheels()) AddWheel(rows, "", *snapshot.mutable_contents());
+  ASSIGN_OR_RETURN(matrix, Matrix::Create(std::make_shared<const v1::Snapshot>(std::move(snapshot))));
+  settings.project.pin = [resolver, matrix](const Subject& subject) { return resolver->Pin(*matrix, subject); };
+  return matrix;
+}
+
 absl::StatusOr<int> RunGate(const Arguments& arguments) {
   if (arguments.Has("--export-fleet")) return ExportFleet(arguments);
-  std::vector<std::string> paths;
-  std::vector<std::string> typed_terms;
-  std::error_code ignored;
-  for (const std::string& word : arguments.All("PATH")) {
-    (word.find_first_of("=<>") != std::string::npos && !fs::exists(word, ignored) ? typed_terms
-                                                                                  : paths)
-        .push_back(word);
-  }
+  auto [paths, typed_terms] = SortPathsAndTerms(arguments.All("PATH"));
   if (paths.empty()) paths.emplace_back(".");
   ASSIGN_OR_RETURN(const std::vector<GateReport> reports, ReportsOf(arguments));
   ASSIGN_OR_RETURN(GateSettings settings, ReadSettings(arguments, paths[0]));
   RETURN_IF_ERROR(ApplyFlags(arguments, settings));
+  if (arguments.Typed("--since") && arguments.Get("--since").empty()) return absl::InvalidArgumentError("--since is empty");
+  if (std::ranges::count(paths, "-") > 0 && settings.fleet_file == "-")
+    return absl::InvalidArgumentError("standard input can hold the manifests or the fleet, not both");
+  ASSIGN_OR_RETURN(settings.project.overlay, ReadStandardInput(paths));
   ASSIGN_OR_RETURN(const Stack terms, MergeTerms(typed_terms, settings.terms));
   settings.project.terms = terms;
   ImageOptions image{.terms = terms, .python = arguments.Get("--python")};
   RETURN_IF_ERROR(AddPairs(arguments, "--env", image.variables));
-
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix,
-                   LoadPinnedMatrix(arguments, settings));
+  ASSIGN_OR_RETURN(std::shared_ptr<const Matrix> matrix, LoadPinnedMatrix(arguments, settings));
   RETURN_IF_ERROR(CheckNames(*matrix, terms, settings.policy.keep));
+  ASSIGN_OR_RETURN(Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
+  if (arguments.Has("--resolve")) {
+    ASSIGN_OR_RETURN(matrix, ResolveProject(arguments, matrix, paths, ArchitecturesOf(*matrix, hosts.fleet, terms), settings, image));
+  }
+
   std::vector<Artifacts> per_arch;
-  const absl::Time deadline =
-      absl::Now() + (UsesLivePools(arguments, settings) ? settings.wait : absl::ZeroDuration());
+  const absl::Time deadline = absl::Now() + (UsesLivePools(arguments, settings) ? settings.wait : absl::ZeroDuration());
   v1::GateResponse response;
   for (bool first = true;; first = false) {
-    ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
     for (const Arch arch : ArchitecturesOf(*matrix, hosts.fleet, terms)) {
       if (std::ranges::count(per_arch, arch, &Artifacts::arch) > 0) continue;
-      ASSIGN_OR_RETURN(per_arch.emplace_back(),
-                       ReadArtifacts(*matrix, paths, arch, settings.project, image));
+      ASSIGN_OR_RETURN(per_arch.emplace_back(), ReadArtifacts(*matrix, paths, arch, settings.project, image));
+      if (arguments.Has("--since"))
+        RETURN_IF_ERROR(ReadEarlier(*matrix, paths, arguments.Get("--since"), settings.project, per_arch.back()));
     }
-    ASSIGN_OR_RETURN(response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports,
-                                    settings.policy, absl::Now()));
+    ASSIGN_OR_RETURN(response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports, settings.policy, absl::Now()));
     if (!response.refused() || !AwaitsEvidence(response) || absl::Now() >= deadline) break;
-    if (first)
-      std::cerr << "gpucompat: waiting up to " << settings.wait << " for reports from the pools\n";
+    if (first) std::cerr << "gpucompat: waiting up to " << settings.wait << " for reports from the pools\n";
     absl::SleepFor(std::min(kPollInterval, deadline - absl::Now()));
+    ASSIGN_OR_RETURN(hosts, LoadHosts(*matrix, arguments, settings, terms));
   }
   *response.mutable_matrix() = DescribeMatrix(matrix->snapshot(), absl::Now());
   RETURN_IF_ERROR(PrintGateAnswer(response, arguments.Get("--format"), reports));
@@ -304,15 +218,13 @@ CommandSpec GateCommand() {
   return {
       .name = "gate",
       .summary = "May this project or image ship to those hosts?",
-      .options = WithFleetOptions({
+      .options = WithHostOptions({
           {.name = "PATH",
            .help = "Files, folders or images (default: the working folder), and terms such as "
                    "driver=535 or gpu=A100",
            .repeated = true},
-          Valued("--fleet", "FILE", "Gate against the pools in this file"),
-          Valued("--pool", "NAME",
-                 "Gate against this pool of the service or of --fleet; may be repeated", true),
-          {.name = "--all-pools", .help = "Gate against every pool"},
+          Valued("--since", "REF", "Also say what the change since this git revision takes away"),
+          {.name = "--resolve", .help = "Ask uv or pip what is installed, and read the wheels that the matrix lacks"},
           Valued("--export-fleet", "FILE",
                  "Write the service's pools as a fleet file, and gate nothing"),
           Valued("--policy", "FILE", "Read settings from this file instead of gpucompat.toml"),
@@ -349,7 +261,8 @@ CommandSpec GateCommand() {
           Valued("--matrix-revision", "REVISION", "Refuse to answer from any other matrix"),
       }),
       .examples = {"gpucompat gate .", "gpucompat gate Dockerfile driver=535.104.05 gpu=A100",
-                   "gpucompat gate . --fleet fleet.yml --report sarif=gate.sarif",
+                   "gpucompat gate . --since origin/main",
+"gpucompat gate . --fleet fleet.yml --report sarif=gate.sarif",
                    "gpucompat gate . --server gpucompat.example.org:50051 --pool prod driver=580"},
       .run = RunGate};
 }

@@ -8,17 +8,26 @@
 #include "gate/reports.h"
 #include "util/files.h"
 #include "util/status.h"
+#include <map>
+#include <set>
+#include "absl/strings/str_join.h"
 
 namespace gpucompat {
 namespace {
 
 // What the fixes for all rows leave out: changes to hosts, and all else if there are none.
 void PrintRowFixes(const v1::GateResponse& response) {
+  constexpr int kMostRows = 5;
+  std::map<std::string, int> rows;
+  for (const v1::GateRow& row : response.rows()) ++rows[row.subject()];
+  std::set<std::string> shown;
+  int count = 0;
   for (const v1::GateRow& row : response.rows()) {
+    if (rows[row.subject()] == 1 || row.fixes().empty() || !shown.insert(absl::StrJoin(row.stack(), " ")).second) continue;
+    if (++count > kMostRows) return PrintHeading("--format json has the fixes for every other kind of host");
     const bool has_common = std::ranges::any_of(response.fixes(), [&](const v1::Fix& fix) {
       return fix.summary().starts_with(row.subject() + ": ");
     });
-    if (std::ranges::count(response.rows(), row.subject(), &v1::GateRow::subject) == 1) continue;
     bool headed = false;
     for (const v1::Fix& fix : row.fixes()) {
       if (has_common && fix.kind() < v1::FIX_KIND_DRIVER) continue;
@@ -32,20 +41,24 @@ void PrintRowFixes(const v1::GateResponse& response) {
 
 void PrintGate(const v1::GateResponse& response) {
   PrintVerdict(response.verdict(), response.cause());
+  PrintLine(2, DescribeOutcome(response));
+  std::cout << "\n";
+  PrintTable(2, RowTable(response));
   // A failure is not to be lost among the checks that passed.
   google::protobuf::RepeatedPtrField<v1::Finding> findings;
   for (v1::Finding finding : response.findings()) {
-    if (finding.severity() == v1::SEVERITY_INFO && response.refused() && !IsAboutAPool(finding))
+    if (finding.severity() == v1::SEVERITY_INFO && (response.refused() || response.rows_size() > 1) && !IsAboutAPool(finding) &&
+ std::ranges::count(finding.subjects(), kSinceSubject) == 0)
       continue;
     if (finding.line() == 0 && !finding.file().empty())
       finding.set_message(finding.file() + ": " + finding.message());
     *findings.Add() = std::move(finding);
   }
+  if (!findings.empty()) std::cout << "\n";
   PrintFindings(findings);
-  PrintHeading(DescribeOutcome(response));
-  PrintTable(2, RowTable(response));
-  if (response.rows_size() == 1)
-    PrintRequirements("The hosts must have", response.rows(0).requirements());
+  const std::vector<std::vector<std::string>> needs = HostsMustHave(response);
+  if (!needs.empty()) PrintHeading("The hosts must have");
+  PrintTable(2, needs);
   PrintFixes(response.fixes());
   if (!response.no_fix_reason().empty()) {
     PrintHeading("No fix");

@@ -41,7 +41,7 @@ CommandSpec RootCommand() {
       .examples = {"gpucompat check tensorflow=2.3.0 cuda=10.0 instance=ml.p2.xlarge",
                    "gpucompat COMMAND --help"},
       .subcommands = {CheckCommand(),
-                      SolveCommand(),
+                      SolveCommand(), NeedsCommand(),
                       DiagnoseCommand(),
                       DoctorCommand(),
                       VerifyCommand(),

@@ -8,11 +8,25 @@
 #include "cli/wheel_terms.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "cli/hosts.h"
+#include "cli/solve_fleet.h"
+#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
 
+// Those that together cover a fleet.
+void PrintCover(const v1::SolveResponse& response) {
+  for (const v1::Solution& solution : response.solutions()) {
+    PrintHeading(absl::StrJoin(solution.terms(), " "));
+    for (const std::string& host : solution.hosts()) PrintLine(2, "for " + host);
+    for (const std::string& condition : solution.conditions()) PrintLine(2, condition);
+    for (const std::string& command : solution.commands()) PrintLine(6, command);
+  }
+}
+
 void PrintSolutions(const v1::SolveResponse& response) {
+  if (!response.solutions(0).hosts().empty()) return PrintCover(response);
   std::vector<std::vector<std::string>> rows;
   for (const v1::Solution& solution : response.solutions()) {
     std::vector<std::string>& row =
@@ -33,6 +47,9 @@ void PrintRequirementsFile(const v1::SolveResponse& response) {
     std::cerr << Printable(finding.message()) << "\n";
   if (response.solutions().empty()) return;
   const v1::Solution& solution = response.solutions(0);
+  for (const std::string& host : solution.hosts()) PrintLine(0, "# On " + host);
+  if (!solution.hosts().empty() && response.solutions_size() > 1)
+    std::cerr << "No one set suits every host. This is the first of " << response.solutions_size() << "; choose with --pool.\n";
   PrintLine(0, "# For " + absl::StrJoin(solution.stack(), ", "));
   for (const std::string& condition : solution.conditions()) PrintLine(0, "# " + condition);
   for (const std::string& line : solution.requirements()) PrintLine(0, line);
@@ -50,7 +67,16 @@ absl::StatusOr<int> RunSolve(const Arguments& arguments) {
   }
   ASSIGN_OR_RETURN(const std::int64_t limit, arguments.Number("--limit", 1, 1000));
   request.set_limit(static_cast<std::uint32_t>(limit));
-  ASSIGN_OR_RETURN(const v1::SolveResponse response, queries->Solve(request));
+  v1::SolveResponse response;
+  if (NamesHosts(arguments)) {
+    ASSIGN_OR_RETURN(const Stack terms, ParseStack({request.terms().begin(), request.terms().end()}));
+    ASSIGN_OR_RETURN(const GateSettings settings, HostSettings(arguments));
+    ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix, LoadMatrix(arguments));
+    ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
+    ASSIGN_OR_RETURN(response, SolveForFleet(*queries, request, *hosts.fleet));
+  } else {
+    ASSIGN_OR_RETURN(response, queries->Solve(request));
+  }
   if (WantsJson(arguments)) {
     RETURN_IF_ERROR(PrintJson(response));
   } else if (arguments.Get("--format") == "requirements") {
@@ -73,7 +99,7 @@ CommandSpec SolveCommand() {
   format.choices.emplace_back("requirements");
   return {.name = "solve",
           .summary = "Which versions of NAME work with these terms, newest first?",
-          .options = WithMatrixOptions(
+          .options = WithHostOptions(
               {{.name = "NAME|TERM",
                 .help = "Up to eight names to solve for, and the terms that are fixed",
                 .repeated = true,

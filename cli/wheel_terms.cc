@@ -31,6 +31,8 @@ bool GivesWayTo(const v1::Fact& fact, const v1::Wheel& wheel) {
          RangeCell(fact.build_targets().versions()).Contains(version);
 }
 
+}  // namespace
+
 void AddWheel(std::vector<v1::Wheel> rows, const std::string& path, v1::FactSet& set) {
   auto& facts = *set.mutable_facts();
   facts.erase(std::remove_if(facts.begin(), facts.end(),
@@ -40,18 +42,15 @@ void AddWheel(std::vector<v1::Wheel> rows, const std::string& path, v1::FactSet&
   document.set_url(PurlOf(rows[0]));
   document.set_retrieved_at(absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone()));
   for (v1::Wheel& row : rows) {
-    row.set_download("file://" + std::filesystem::absolute(path).lexically_normal().string());
+    if (!path.empty()) row.set_download("file://" + std::filesystem::absolute(path).lexically_normal().string());
     v1::Fact& fact = *facts.Add();
     fact.set_document(static_cast<std::uint32_t>(set.documents_size() - 1));
     *fact.mutable_wheel() = std::move(row);
   }
 }
 
-}  // namespace
-
-absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments& arguments,
-                                                                std::vector<std::string>& words) {
-  if (std::ranges::none_of(words, IsWheel)) return OpenQueries(arguments, Use::kJudging);
+absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Arguments& arguments, std::vector<std::string>& words) {
+  if (std::ranges::none_of(words, IsWheel)) return LoadMatrix(arguments);
   ASSIGN_OR_RETURN(const std::unique_ptr<QueryApi> source, OpenQueries(arguments));
   ASSIGN_OR_RETURN(v1::GetSnapshotResponse known, source->GetSnapshot({}));
   auto snapshot = std::make_shared<v1::Snapshot>(std::move(*known.mutable_snapshot()));
@@ -67,7 +66,12 @@ absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments&
     if (wheel.arch() == "aarch64") platform.emplace_back("arch=aarch64");
   }
   words.insert(words.end(), platform.begin(), platform.end());
-  ASSIGN_OR_RETURN(std::shared_ptr<const Matrix> matrix, Matrix::Create(std::move(snapshot)));
+  return Matrix::Create(std::move(snapshot));
+}
+
+absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments& arguments, std::vector<std::string>& words) {
+  if (std::ranges::none_of(words, IsWheel)) return OpenQueries(arguments, Use::kJudging);
+  ASSIGN_OR_RETURN(std::shared_ptr<const Matrix> matrix, LoadMatrixWithWheels(arguments, words));
   return std::make_unique<Queries>(std::move(matrix));
 }
 

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "service/query_api.h"
 #include "util/command_line.h"
+#include "matrix/matrix.h"
 
 namespace gpucompat {
 
@@ -16,5 +17,11 @@ namespace gpucompat {
 // --server.
 absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments& arguments,
                                                                 std::vector<std::string>& words);
+
+// LoadMatrix, in the same way.
+absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Arguments& arguments, std::vector<std::string>& words);
+
+// The rows of one wheel take the place of the set's own on that release. `path` may be empty.
+void AddWheel(std::vector<v1::Wheel> rows, const std::string& path, v1::FactSet& set);
 
 }  // namespace gpucompat

@@ -14,10 +14,12 @@ absl::StatusOr<std::vector<v1::Fix>> CommonFixes(const Artifact& artifact,
     return std::vector(rows[0].row->fixes().begin(), rows[0].row->fixes().end());
   const auto failing = std::ranges::find(rows, v1::VERDICT_INCOMPATIBLE,
                                          [](const JudgedRow& one) { return one.row->verdict(); });
+  std::set<std::vector<std::string>> seen;
   for (const JudgedRow& other : rows) {
     const auto& terms = other.row->stack();
     absl::StatusOr<Stack> stack = ParseStack({terms.begin(), terms.end()});
-    if (stack.ok() && std::ranges::count(options.other_hosts, *stack) == 0)
+    // A host that is not known would rule out every fix.
+    if (stack.ok() && other.row->verdict() != v1::VERDICT_UNKNOWN && seen.insert(ToTerms(*stack)).second)
       options.other_hosts.push_back(*std::move(stack));
   }
   ASSIGN_OR_RETURN(const v1::CheckResponse response, artifact.Judge(failing->host, options));

@@ -15,6 +15,9 @@
 #include "util/command_line.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "gate/since.h"
+#include "matrix/needs.h"
+#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -30,9 +33,8 @@ void AddFinding(v1::Severity severity, const Place& place, const std::string& me
   *row.add_findings() = std::move(holder.findings[0]);
 }
 
-bool SameFinding(const v1::Finding& a, const v1::Finding& b) {
-  return a.line() == b.line() && a.file() == b.file() && a.message() == b.message();
-}
+using FindingKey = std::tuple<std::uint32_t, std::string, std::string>;
+FindingKey KeyOf(const v1::Finding& finding) { return {finding.line(), finding.file(), finding.message()}; }
 
 std::string Day(absl::Time time) { return absl::FormatTime("%Y-%m-%d", time, absl::UTCTimeZone()); }
 
@@ -57,23 +59,30 @@ class Decision {
 
   absl::StatusOr<v1::GateResponse> Run(const std::vector<Artifacts>& per_arch) && {
     for (const Artifacts& artifacts : per_arch) {
-      for (const std::unique_ptr<Artifact>& artifact : artifacts.items)
-        RETURN_IF_ERROR(AddArtifact(*artifact, artifacts.arch));
+      for (std::size_t i = 0; i < artifacts.items.size(); ++i) RETURN_IF_ERROR(AddArtifact(artifacts, i));
     }
     if (std::ranges::any_of(per_arch,
                             [](const Artifacts& artifacts) { return artifacts.items.empty(); })) {
       AddGap("",
-             "No GPU stack was found: there is no Dockerfile, requirements file, Python project, "
-             "conda environment or job script.");
+             "No GPU stack was found: no file here describes an image, an environment or a job.");
     }
     if (fleet_ && fleet_->pools.empty()) AddGap("", "The fleet has no pools.");
+    std::set<std::string> with_hosts;
+    for (const HostGroup& group : groups_) with_hosts.insert(group.pool);
     for (const std::string& pool : fleet_ ? fleet_->pools : std::vector<std::string>()) {
-      if (std::ranges::count(groups_, pool, &HostGroup::pool) == 0)
+      if (!with_hosts.contains(pool))
         AddGap(pool, StrCat("The pool ", pool, " has no hosts."));
     }
     ListSkipped(per_arch);
     GatherFindings();
     response_.set_dry_run(policy_.dry_run);
+    response_.set_hosts(CountHosts([](const HostGroup&) { return true; }));
+    response_.set_passing_hosts(response_.hosts() - CountHosts([&](const HostGroup& group) {
+                                  return failing_.contains(&group) || std::ranges::any_of(per_arch, [](const Artifacts& one) { return one.items.empty(); });
+                                }));
+    std::vector<Stack> software;
+    for (const auto& artifact : per_arch.front().items) software.push_back(artifact->software());
+    *response_.mutable_needs() = NeedsOf(matrix_, software);
     return std::move(response_);
   }
 
@@ -102,21 +111,69 @@ class Decision {
     }
   }
 
-  absl::Status AddArtifact(const Artifact& artifact, Arch arch) {
+  // A host that is in several pools counts once.
+  unsigned CountHosts(absl::FunctionRef<bool(const HostGroup&)> counts) const {
+    std::set<absl::string_view> names;
+    std::size_t unnamed = 0;
+    for (const HostGroup& group : groups_) {
+      if (!counts(group)) continue;
+      names.insert(group.names.begin(), group.names.end());
+      unnamed += static_cast<std::size_t>(std::max<std::ptrdiff_t>(0, group.hosts - std::ssize(group.names)));
+    }
+    return static_cast<unsigned>(names.size() + unnamed);
+  }
+
+  using Answers = std::map<std::vector<std::string>, v1::CheckResponse>;  // By the host's terms.
+
+  // Pools often have the same kinds of host.
+  absl::StatusOr<Answers> JudgeOnHosts(const Artifact& artifact, Arch arch, const CheckOptions& options) const {
+    Answers answers;
+    for (const HostGroup& group : groups_) {
+      if (matrix_.PlatformOf(group.host).arch != arch) continue;
+      const auto [answer, is_new] = answers.try_emplace(ToTerms(group.host));
+      if (!is_new) continue;
+      ASSIGN_OR_RETURN(answer->second, artifact.Judge(group.host, options));
+    }
+    return answers;
+  }
+
+  absl::Status AddLosses(const Artifacts& artifacts, std::size_t position, Answers& answers) const {
+    const Artifact& artifact = *artifacts.items[position];
+    const Artifact* earlier = artifacts.predecessors[position];
+    Subject remark;
+    if (earlier == nullptr) {
+      remark.Add(v1::SEVERITY_INFO, "", artifact.place(), StrCat("It is new since ", Quoted(artifacts.since), ", and takes nothing away."));
+    } else {
+      ASSIGN_OR_RETURN(const Answers before, JudgeOnHosts(*earlier, artifacts.arch, {.fixes = false, .requirements = false}));
+      const auto works = [](const Answers& all, const HostGroup& group) {
+        const auto found = all.find(ToTerms(group.host));
+        return found != all.end() && std::ranges::none_of(found->second.findings(), [](const v1::Finding& finding) {
+                 return finding.severity() > v1::SEVERITY_WARNING;
+               });
+      };
+      const unsigned lost = CountHosts([&](const HostGroup& group) { return works(before, group) && !works(answers, group); });
+      if (auto losses = DescribeLosses(matrix_, *earlier, artifact, lost, CountHosts([](const HostGroup&) { return true; })))
+        remark.findings.push_back(*std::move(losses));
+    }
+    for (v1::Finding& finding : remark.findings) {
+      finding.add_subjects(kSinceSubject);
+      for (auto& [host, answer] : answers) *answer.add_findings() = finding;
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AddArtifact(const Artifacts& artifacts, std::size_t position) {
+    const Artifact& artifact = *artifacts.items[position];
+    ASSIGN_OR_RETURN(Answers answers, JudgeOnHosts(artifact, artifacts.arch, options_));
+    if (!artifacts.since.empty()) RETURN_IF_ERROR(AddLosses(artifacts, position, answers));
     std::vector<JudgedRow> rows;
     for (const Target& target : targets_) {
       const Stack& host = target.group().host;
-      if (matrix_.PlatformOf(host).arch != arch) continue;
-      // Pools often have the same kinds of host.
-      auto twin = std::ranges::find(judged_, host, &std::pair<Stack, v1::CheckResponse>::first);
-      if (twin == judged_.end()) {
-        ASSIGN_OR_RETURN(v1::CheckResponse fresh, artifact.Judge(host, options_));
-        twin = judged_.emplace(judged_.end(), host, std::move(fresh));
-      }
-      const v1::GateRow& row = AddRow(artifact, target, twin->second);
+      if (matrix_.PlatformOf(host).arch != artifacts.arch) continue;
+      const v1::GateRow& row = AddRow(artifact, target, answers.at(ToTerms(host)));
+      if (!Works(row.verdict()) || target.set_aside()) failing_.insert(&target.group());
       if (!target.set_aside()) rows.push_back({host, &row});
     }
-    judged_.clear();
     ListUnresolved(artifact, rows);
     if (std::ranges::none_of(rows, [](const JudgedRow& one) {
           return one.row->verdict() == v1::VERDICT_INCOMPATIBLE;
@@ -125,6 +182,12 @@ class Decision {
     }
     ASSIGN_OR_RETURN(std::vector<v1::Fix> fixes, CommonFixes(artifact, rows, options_));
     std::erase_if(fixes, [&](const v1::Fix& fix) { return HasFailedOnHosts(fix); });
+    // What is not known of some hosts stays so, whatever is changed.
+    std::vector<Stack> hosts;
+    for (const JudgedRow& one : rows) {
+      if (one.row->verdict() != v1::VERDICT_UNKNOWN) hosts.push_back(one.host);
+    }
+    artifact.RestateFixes(hosts, fixes);
     for (v1::Fix& fix : fixes) {
       fix.set_summary(StrCat(Printable(artifact.name()), ": ", fix.summary()));
       *response_.add_fixes() = std::move(fix);
@@ -157,7 +220,9 @@ class Decision {
     row.set_gpu(
         absl::StrJoin(group.host.gpus.empty() ? group.host.instances : group.host.gpus, ", "));
     if (group.host.driver) row.set_driver(group.host.driver->ToString());
+    if (!group.host.driver) row.set_driver(group.host.node_image);
     row.set_hosts(static_cast<std::uint32_t>(group.hosts));
+    row.mutable_host_names()->Add(group.names.begin(), group.names.end());
     *row.mutable_stack() = judged.stack();
     *row.mutable_findings() = judged.findings();
     *row.mutable_fixes() = judged.fixes();
@@ -185,9 +250,8 @@ class Decision {
       }
       waiver.set_state(v1::WAIVER_STATE_APPLIED);
       if (std::ranges::none_of(waiver.waived(), [&](const v1::Finding& other) {
-            return SameFinding(other, finding);
-          })) {
-        *waiver.add_waived() = finding;
+            return KeyOf(other) == KeyOf(finding); })) {
+ *waiver.add_waived() = finding;
       }
       finding.set_severity(v1::SEVERITY_WARNING);
       finding.set_message(
@@ -240,8 +304,7 @@ class Decision {
           })) {
         finding.set_severity(v1::SEVERITY_INFO);
       }
-      if (std::ranges::none_of(response_.unresolved(), is_it))
-        *response_.add_unresolved() = std::move(finding);
+      if (unresolved_.insert(KeyOf(finding)).second) *response_.add_unresolved() = std::move(finding);
     }
   }
 
@@ -249,12 +312,10 @@ class Decision {
   void GatherFindings() {
     auto& findings = *response_.mutable_findings();
     std::vector<std::set<std::string>> pools;
+    std::map<FindingKey, std::size_t> positions;
     for (const v1::GateRow& row : response_.rows()) {
       for (const v1::Finding& finding : row.findings()) {
-        const auto at = static_cast<std::size_t>(
-            std::ranges::find_if(
-                findings, [&](const v1::Finding& other) { return SameFinding(other, finding); }) -
-            findings.begin());
+        const std::size_t at = positions.try_emplace(KeyOf(finding), positions.size()).first->second;
         if (at == pools.size()) *findings.Add() = finding;
         pools.resize(static_cast<std::size_t>(findings.size()));
         pools[at].insert(row.pool());
@@ -279,7 +340,8 @@ class Decision {
   CheckOptions options_;
   std::vector<HostGroup> groups_;
   std::vector<Target> targets_;                              // One for each group.
-  std::vector<std::pair<Stack, v1::CheckResponse>> judged_;  // For the present artifact.
+  std::set<const HostGroup*> failing_;
+  std::set<FindingKey> unresolved_;
   v1::GateResponse response_;
 };
 
@@ -306,10 +368,27 @@ absl::StatusOr<Artifacts> ReadArtifacts(const Matrix& matrix, const std::vector<
     }
   }
   ASSIGN_OR_RETURN(Project read, ReadProject(matrix, files, project));
-  for (Subject& subject : read.subjects)
-    artifacts.items.push_back(MakeProjectArtifact(matrix, std::move(subject)));
+  const auto options = std::make_shared<const ProjectOptions>(std::move(project));
+  for (ProjectSubject& subject : read.subjects) artifacts.items.push_back(MakeProjectArtifact(matrix, std::move(subject), options));
   artifacts.skipped = std::move(read.skipped);
   return artifacts;
+}
+
+absl::Status ReadEarlier(const Matrix& matrix, const std::vector<std::string>& paths, const std::string& ref,
+                         ProjectOptions project, Artifacts& artifacts) {
+  if (std::ranges::any_of(paths, [](const std::string& path) { return path == "-" || IsBuiltImage(path); }))
+    return absl::InvalidArgumentError("--since compares a repository's files, not standard input or a built image");
+  ASSIGN_OR_RETURN(const std::unique_ptr<Revision> revision, Revision::Open(ref, paths[0]));
+  std::vector<std::string> copies;
+  std::ranges::transform(paths, std::back_inserter(copies), [&](const std::string& path) { return revision->CopyOf(path); });
+  std::erase(copies, "");
+  if (!project.context.empty()) project.context = revision->CopyOf(project.context);
+  // A file that could not be read then ran on no host, and so loses none.
+  absl::StatusOr<Artifacts> earlier = ReadArtifacts(matrix, copies, artifacts.arch, std::move(project), {});
+  if (earlier.ok()) artifacts.earlier = std::move(earlier->items);
+  artifacts.since = ref;
+  artifacts.predecessors = MatchEarlier(*revision, artifacts.earlier, artifacts.items);
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::GateResponse> Gate(const Matrix& matrix, const std::vector<Artifacts>& per_arch,

@@ -9,6 +9,7 @@
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -60,6 +61,14 @@ class ImageArtifact final : public Artifact {
 
   const Place& place() const override { return place_; }
   const std::string& name() const override { return place_.file; }
+
+  Stack software() const override {
+    const auto seen = Judge({}, {.fixes = false, .requirements = false});
+    const auto stack = seen.ok() ? ParseStack({seen->stack().begin(), seen->stack().end()}) : seen.status();
+    Stack software = stack.value_or(Stack());
+    software.container = terms_.container;
+    return software;
+  }
 
   absl::StatusOr<v1::CheckResponse> Judge(const Stack& host,
                                           const CheckOptions& options) const override {

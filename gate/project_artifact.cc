@@ -7,6 +7,8 @@
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
+#include "absl/strings/str_join.h"
+#include "gate/edits.h"
 
 namespace gpucompat {
 namespace {
@@ -23,8 +25,33 @@ bool IsAboutLibraries(const v1::Finding& finding) {
 
 class ProjectArtifact final : public Artifact {
  public:
-  ProjectArtifact(const Matrix& matrix, Subject subject)
-      : matrix_(matrix), subject_(std::move(subject)) {}
+  // `options` are null for a subject that no file stands behind.
+  ProjectArtifact(const Matrix& matrix, ProjectSubject read, std::shared_ptr<const ProjectOptions> options)
+      : matrix_(matrix), read_(std::move(read)), options_(std::move(options)) {}
+
+  Place PlaceOf(const std::string& part) const override {
+    const auto found = subject_.places.find(part);
+    return found == subject_.places.end() ? subject_.place : found->second;
+  }
+
+  Stack software() const override { return subject_.stack; }
+
+  void RestateFixes(const std::vector<Stack>& hosts, std::vector<v1::Fix>& fixes) const override {
+    if (options_ == nullptr) return;
+    const auto mends = [&](const Overlay& overlay) {
+      ProjectOptions edited = *options_;
+      edited.overlay = overlay;
+      std::optional<Subject> again = ReadAgain(matrix_, read_, edited);
+      if (!again) return false;
+      const ProjectArtifact after(matrix_, {*std::move(again)}, nullptr);
+      return std::ranges::all_of(hosts, [&](const Stack& host) {
+        auto judged = after.Judge(host, {.fixes = false, .requirements = false});
+        return judged.ok() && Works(Conclude(*judged->mutable_findings()).verdict);
+      });
+    };
+    RestateAsEdits(matrix_, subject_, hosts, options_->overlay, mends, fixes);
+  }
+
 
   const Place& place() const override { return subject_.place; }
   const std::string& name() const override { return subject_.name; }
@@ -45,10 +72,17 @@ class ProjectArtifact final : public Artifact {
     CheckOptions worded = options;
     if (subject_.kind == Setup::Kind::kContainer) worded.medium = Medium::kDockerfile;
     if (HasSoftware()) response = Check(matrix_, stack, worded);
-    for (v1::Finding& finding : *response.mutable_findings()) Locate(finding);
+    for (v1::Finding& finding : *response.mutable_findings()) {
+      Locate(finding);
+      // A job's framework may well bring its own CUDA, whatever module is loaded.
+      if (subject_.kind == Setup::Kind::kJob && !subject_.has_framework && finding.severity() == v1::SEVERITY_ERROR) {
+        finding.set_severity(v1::SEVERITY_UNKNOWN);
+        finding.clear_cause();
+      }
+    }
     if (!subject_.has_gpu_stack) {
       own.Add(v1::SEVERITY_UNKNOWN, "", subject_.place,
-              "No GPU stack was found: no TensorFlow, PyTorch, JAX, ONNX Runtime or CUDA.");
+              "No GPU stack was found: no GPU package and no CUDA.");
     } else if (subject_.kind == Setup::Kind::kJob && !subject_.has_framework) {
       own.Add(v1::SEVERITY_UNKNOWN, "", subject_.place,
               "Cannot tell which framework the job runs. Name its requirements file too, or give a "
@@ -65,7 +99,7 @@ class ProjectArtifact final : public Artifact {
     const Stack& stack = subject_.stack;
     const std::optional<ImageContents> image = matrix_.images().Find(stack.image);
     return subject_.has_framework || stack.cuda || stack.cudnn || (image && image->cuda) ||
-           subject_.places.contains("module") || stack.tensorrt;
+           subject_.places.contains("module") || stack.tensorrt || !stack.source_builds.empty();
   }
 
   Stack WithLibcuda(Stack stack, Subject& own) const {
@@ -93,6 +127,7 @@ class ProjectArtifact final : public Artifact {
   std::vector<std::string> PartsOf(const v1::Finding& finding) const {
     const std::string first = finding.subjects().empty() ? "" : finding.subjects(0);
     if (first == "compat") return {subject_.compat ? "compat" : "image"};
+    if (finding.cause() == cause::kCompilerMismatch || first == "targets" || first == "source") return {first, "source"};
     if (subject_.stack.container.variables.contains(first) || first == "image") return {first};
     const std::vector<PackageTerm>& packages = subject_.stack.packages;
     const auto named =
@@ -168,13 +203,24 @@ class ProjectArtifact final : public Artifact {
   }
 
   const Matrix& matrix_;
-  Subject subject_;
+  ProjectSubject read_;
+  const Subject& subject_ = read_.subject;
+  std::shared_ptr<const ProjectOptions> options_;
 };
 
 }  // namespace
 
-std::unique_ptr<Artifact> MakeProjectArtifact(const Matrix& matrix, Subject subject) {
-  return std::make_unique<ProjectArtifact>(matrix, std::move(subject));
+std::unique_ptr<Artifact> MakeProjectArtifact(const Matrix& matrix, ProjectSubject read,
+                                              std::shared_ptr<const ProjectOptions> options) {
+  return std::make_unique<ProjectArtifact>(matrix, std::move(read), std::move(options));
+}
+
+std::unique_ptr<Artifact> MakeTermsArtifact(const Matrix& matrix, const Stack& terms) {
+  Subject subject{.stack = WithoutHost(terms), .arch = terms.platform().arch, .has_framework = true, .has_gpu_stack = true};
+  Stack named = subject.stack;
+  named.arch.reset();
+  subject.name = absl::StrJoin(ToTerms(named), " ");
+  return MakeProjectArtifact(matrix, {std::move(subject)}, nullptr);
 }
 
 }  // namespace gpucompat

@@ -50,7 +50,7 @@ std::string Names(const Members& members) {
 }
 
 bool HasGpu(const Stack& host) { return !host.gpus.empty() || !host.instances.empty(); }
-bool IsDescribed(const Stack& host) { return HasGpu(host) && host.driver; }
+bool IsDescribed(const Stack& host) { return HasGpu(host) && (host.driver || !host.node_image.empty()); }
 
 // A fleet file's `verified` and `failed`, as runs of the day on which the hosts were seen.
 EvidenceIndex DeclaredRuns(const Matrix& matrix, const HostGroup& group, absl::Time now) {
@@ -123,6 +123,7 @@ void Target::Assess() {
   unsigned described = 0;
   unsigned undescribed = 0;
   for (const HostGroup& other : fleet_->groups) {
+    if (IsDescribed(group.host) && !IsSilent(group.seen)) break;
     if (other.pool == group.pool && !IsSilent(other.seen))
       (IsDescribed(other.host) ? described : undescribed) += static_cast<unsigned>(other.hosts);
   }

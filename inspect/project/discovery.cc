@@ -11,15 +11,16 @@
 #include "inspect/project/formats/source_text.h"
 #include "inspect/project/shell/command_words.h"
 #include "re2/re2.h"
+#include "inspect/project/conventions.h"
 
 namespace gpucompat {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxFolderDepth = 12;
+constexpr int kMaxFolderDepth = 32;
 constexpr std::size_t kMaxFiles = 2000;
-constexpr std::uintmax_t kMaxSniffedBytes = 1U << 20U;
+constexpr std::uintmax_t kMaxSniffedBytes = 4U << 20U;
 
 std::string LowerName(const fs::path& path) {
   return absl::AsciiStrToLower(path.filename().string());
@@ -34,7 +35,14 @@ std::optional<FileKind> KindByName(const fs::path& path) {
   if (RE2::FullMatch(name, *kDockerfile) && !RE2::FullMatch(name, *kOtherFile))
     return FileKind::kDockerfile;
   if (name == "uv.lock" || name == "poetry.lock") return FileKind::kLock;
+  static const LazyRE2 kCompose = {R"((docker[-_])?compose([._-].*)?\.ya?ml)"};
   if (name == "pyproject.toml") return FileKind::kPyproject;
+  if (RE2::FullMatch(name, *kCompose)) return FileKind::kCompose;
+  if (name == "cog.yaml" || name == "cog.yml") return FileKind::kCog;
+  if (name == "pixi.toml" || name == "pixi.lock") return FileKind::kPixi;
+  if (name == "pipfile" || name == "pipfile.lock") return FileKind::kPipfile;
+  if (name == "setup.py" || name == "setup.cfg") return FileKind::kSetupScript;
+  if (absl::StartsWith(name, "pylock.") && absl::EndsWith(name, ".toml")) return FileKind::kPylock;
   if (RE2::FullMatch(name, *kRequirements) ||
       (LowerName(path.parent_path()) == "requirements" && absl::EndsWith(name, ".txt"))) {
     return FileKind::kRequirements;
@@ -52,14 +60,31 @@ bool IsScript(const fs::path& path) {
                  ".sh .bash .slurm .sbatch .sl .job .sb .pbs .batch .run .sub .slrm .cmd");
 }
 
-bool IsForeign(const fs::path& folder) {
+// What a tool has installed or stored, which is no part of the project.
+bool IsGenerated(const fs::path& folder) {
   std::error_code ignored;
   const std::string name = LowerName(folder);
-  return name[0] == '.' ||
-         IsOneOf(name,
-                 "node_modules site-packages __pycache__ third_party third-party 3rdparty vendor "
-                 "wandb mlruns") ||
+  return (name[0] == '.' && !Convention("tooling", name)) ||
+         IsOneOf(name, "node_modules site-packages __pycache__ wandb mlruns") ||
          fs::exists(folder / "pyvenv.cfg", ignored) || fs::exists(folder / "conda-meta", ignored);
+}
+
+// Empty if it is to be searched.
+std::string WhyNotSearched(const fs::directory_entry& folder, int depth) {
+  std::error_code error;
+  if (folder.is_symlink(error)) return "it is a link to a folder; name it to gate it";
+  if (IsOneOf(LowerName(folder.path()), "third_party third-party 3rdparty vendor"))
+    return "it holds other projects' code; name it to gate it";
+  if (depth >= kMaxFolderDepth) return absl::StrCat("it is over ", kMaxFolderDepth, " folders deep");
+  const fs::directory_iterator entries(folder.path(), error);
+  return error ? error.message() : "";
+}
+
+// Empty for any file that is not a manifest of a kind which is not read.
+std::string WhyNotRead(const fs::path& path) {
+  const std::string name = LowerName(path);
+  if (name == "chart.yaml") return "it is a Helm chart; give `helm template` of it to `gpucompat gate -`";
+  return Convention("unread", name) ? "this kind of file is not read" : "";
 }
 
 }  // namespace
@@ -78,8 +103,18 @@ std::optional<FileKind> KindOf(const std::string& path, const std::string& text,
   const std::string name = LowerName(path);
   if (RE2::PartialMatch(text, *kCondaList)) return FileKind::kConda;
   if (const std::optional<FileKind> kind = KindByName(path)) return kind;
-  if (RE2::PartialMatch(text, *kDependencies) &&
-      (named || (IsYaml(name) && RE2::PartialMatch(text, *kCondaWords)))) {
+  static const LazyRE2 kBootstrap = {R"((?i)^(\s*(#.*)?\n)*\s*bootstrap\s*:)"};
+  static const LazyRE2 kServices = {R"((?ms)^services\s*:.*^\s+(image|build)\s*:)"};
+  static const LazyRE2 kObject = {R"re((?m)^(apiVersion\s*:|\{?\s*"apiVersion"))re"};
+  static const LazyRE2 kContainers = {R"re(containers"?\s*:)re"};
+  static const LazyRE2 kTemplate = {R"((?m)^\s*\{\{|\{\{-|\{\{ ?\.(Values|Release))"};
+  if (RE2::PartialMatch(text, *kBootstrap)) return FileKind::kApptainer;
+  if (named || IsYaml(name)) {
+    if (RE2::PartialMatch(text, *kObject) && (RE2::PartialMatch(text, *kContainers) || path == "-"))
+      return named || !RE2::PartialMatch(text, *kTemplate) ? std::optional(FileKind::kKubernetes) : std::nullopt;
+    if (RE2::PartialMatch(text, *kServices)) return FileKind::kCompose;
+  }
+  if (RE2::PartialMatch(text, *kDependencies) && (named || (IsYaml(name) && RE2::PartialMatch(text, *kCondaWords)))) {
     return FileKind::kConda;
   }
   if (!IsYaml(name) && RE2::PartialMatch(text, *kJob)) return FileKind::kJobScript;
@@ -88,6 +123,7 @@ std::optional<FileKind> KindOf(const std::string& path, const std::string& text,
     return absl::StrContains(name, "env") ? std::optional(FileKind::kConda) : std::nullopt;
   if (RE2::PartialMatch(text, *kFrom)) return FileKind::kDockerfile;
   if (RE2::PartialMatch(text, *kLock)) return FileKind::kLock;
+  if (absl::StrContains(text, "lock-version")) return FileKind::kPylock;
   if (absl::EndsWith(name, ".toml")) return FileKind::kPyproject;
   const fs::path extension = fs::path(name).extension();
   if (absl::StartsWith(text, "#!") ? IsScript(path) : !extension.empty() && IsScript(path))
@@ -100,7 +136,7 @@ std::optional<FileKind> KindOf(const std::string& path, const std::string& text,
 }
 
 absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(
-    const std::string& folder, const std::vector<std::string>& excludes) {
+    const std::string& folder, const std::vector<std::string>& excludes, std::vector<Mention>& skipped) {
   std::vector<ProjectFile> files;
   std::error_code error;
   fs::recursive_directory_iterator entry(folder, error);
@@ -113,15 +149,21 @@ absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(
     });
     std::error_code ignored;
     if (entry->is_directory(ignored)) {
-      const bool closed = fs::directory_iterator(path, ignored) == fs::directory_iterator();
-      if (excluded || closed || IsForeign(path) || entry.depth() >= kMaxFolderDepth)
-        entry.disable_recursion_pending();
+      const bool is_ours = !excluded && !IsGenerated(path);
+      const std::string why = is_ours ? WhyNotSearched(*entry, entry.depth()) : "";
+      if (!is_ours || !why.empty()) entry.disable_recursion_pending();
+      if (!why.empty()) skipped.push_back({why, {path.string()}});
       continue;
     }
     if (excluded || !entry->is_regular_file(ignored)) continue;
     std::optional<FileKind> kind = KindByName(path);
-    if ((kind || IsYaml(LowerName(path)) || IsScript(path)) &&
-        entry->file_size(ignored) <= kMaxSniffedBytes) {
+    const std::string name = LowerName(path);
+    if (const std::string why = WhyNotRead(path); !why.empty()) {
+      skipped.push_back({why, {path.string()}});
+    } else if (entry->file_size(ignored) > kMaxSniffedBytes) {
+      if (!kind && IsYaml(name)) skipped.push_back({"it is over 4 MiB; name it to gate it", {path.string()}});
+    } else if (kind || IsYaml(name) || IsScript(path) || path.extension() == ".def" ||
+               absl::StartsWith(name, "singularity") || absl::StartsWith(name, "apptainer")) {
       if (const absl::StatusOr<SourceText> source = ReadSource(path); source.ok())
         kind = KindOf(path, source->text, false);
     }

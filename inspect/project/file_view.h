@@ -15,8 +15,9 @@ namespace gpucompat {
 // (NormalPath). In a container they are absolute, and never reach this machine's own files.
 class FileView {
  public:
-  static FileView OfDisk() { return FileView(true); }
-  static FileView OfContainer() { return FileView(false); }
+  // `overlay` must outlive the view.
+  static FileView OfDisk(const Overlay* overlay) { return {true, overlay}; }
+  static FileView OfContainer(const Overlay* overlay) { return {false, overlay}; }
 
   // From now on, `path` shows a file or folder of this machine.
   void Mount(const std::string& path, const std::string& on_disk);
@@ -38,11 +39,12 @@ class FileView {
     std::string on_disk;  // Empty for one that was written or forgotten.
     std::shared_ptr<const SourceText> content;
   };
-  explicit FileView(bool on_disk) : on_disk_(on_disk) {}
+  FileView(bool on_disk, const Overlay* overlay) : on_disk_(on_disk), overlay_(overlay) {}
   void Add(Entry entry);
   std::optional<Entry> Find(const std::string& path) const;
 
   bool on_disk_;
+  const Overlay* overlay_;
   std::vector<Entry> entries_;
   Budget budget_;
 };

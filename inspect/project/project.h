@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "inspect/project/install/resolution.h"
+#include <functional>
+#include "inspect/project/discovery.h"
 
 namespace gpucompat {
 
@@ -18,10 +20,19 @@ struct ProjectOptions {
   std::vector<std::string> extras;    // Of Python projects; if empty, each that is for GPUs.
   std::vector<std::string> excludes;  // Shell patterns for files that are found in folders.
   std::map<std::string, std::string> image_aliases;
+  Overlay overlay;
+  // If set, it may pin what each setup asks for. The subject is what was made of it offline.
+  std::function<Setup(const Subject&)> pin;
+};
+
+// A subject, with the files that it is read from.
+struct ProjectSubject {
+  Subject subject;
+  std::vector<ProjectFile> origins;
 };
 
 struct Project {
-  std::vector<Subject> subjects;
+  std::vector<ProjectSubject> subjects;
   std::vector<Mention> skipped;  // Files that were found and not judged, each with the reason.
 };
 
@@ -30,5 +41,8 @@ struct Project {
 // InvalidArgument for a path that cannot be read, or a named file of no known kind.
 absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std::string>& paths,
                                     const ProjectOptions& options);
+
+// The same subject under other options, as with an edit; nothing if it can no longer be read.
+std::optional<Subject> ReadAgain(const Matrix& matrix, const ProjectSubject& earlier, const ProjectOptions& options);
 
 }  // namespace gpucompat

@@ -15,7 +15,14 @@ void Setup::Append(const Setup& other) {
     request.step += steps;
     requests.push_back(std::move(request));
   }
+  for (Compilation compilation : other.compilations) {
+    compilation.step += steps;
+    compilations.push_back(std::move(compilation));
+  }
   steps += other.steps;
+  extras_used.insert(extras_used.end(), other.extras_used.begin(), other.extras_used.end());
+  if (!other.extras_offered.empty()) extras_offered = other.extras_offered;
+  assigned.insert(other.assigned.begin(), other.assigned.end());
   if (other.python) python = other.python;
   if (other.allowed_python) allowed_python = other.allowed_python;
   loader_folders.insert(loader_folders.end(), other.loader_folders.begin(),

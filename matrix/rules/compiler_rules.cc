@@ -16,7 +16,7 @@ void CheckGcc(const Assignment& a, const Version& nvcc, const Version& gcc, bool
     const Version newest = VersionCell(row.gcc());
     if (gcc[0] <= newest[0])
       return report.Note("gcc-suits", {fact}, nvcc.Series(), gcc);
-    return report.Add(compiles && !row.second_hand() ? v1::SEVERITY_ERROR : v1::SEVERITY_WARNING,
+    return report.Add(!compiles ? v1::SEVERITY_WARNING : row.second_hand() ? v1::SEVERITY_UNKNOWN : v1::SEVERITY_ERROR,
                       cause::kCompilerMismatch, "gcc-too-new", {fact}, nvcc.Series(),
                       newest, gcc, !compiles);
   }

@@ -33,6 +33,27 @@ bool HasSomethingToCheck(const Assignment& a) {
          });
 }
 
+// An open package whose oldest known release already asks for more than another's version. The
+// installer would go on to releases that the matrix lacks. Null if there is none.
+const Slot* OlderThanKnown(const Assignment& a) {
+  for (const Slot& slot : a.slots) {
+    if (!slot.is_open || slot.term == nullptr || !slot.term->range || slot.package == nullptr ||
+        slot.package->releases().empty())
+      continue;
+    const Version& oldest = *slot.package->releases().begin();
+    if (slot.term->range->Lowest() >= oldest) continue;
+    for (const Build& build : *slot.package->Listed(oldest, a.platform)) {
+      for (const Need& need : build.needs()) {
+        const Slot* other = a.FindSlot(need.project);
+        if (other != nullptr && !other->is_open && slot.Takes(need) &&
+            need.specifier.Lowest() > other->builds[0]->version)
+          return &slot;
+      }
+    }
+  }
+  return nullptr;
+}
+
 // Says how each package that was not named came in, and leaves out what is well with the lesser.
 void TracePackages(const Assignment& a, std::vector<Ground>& grounds) {
   const auto requirer = [&](const Slot& slot) {
@@ -139,6 +160,14 @@ v1::Verdict Judge(const Question& question, std::vector<Ground>* grounds) {
   if (report.worst() < v1::SEVERITY_UNKNOWN && !HasSomethingToCheck(question.scenario(0).picked))
     report.Gap("nothing-to-check", {});
 
+  if (const Slot* open = OlderThanKnown(question.scenario(0).picked)) {
+    Stack rest = question.stack();
+    std::erase(rest.packages, *open->term);
+    if (Judge(Question(question.matrix(), std::move(rest))) != v1::VERDICT_INCOMPATIBLE) {
+      report.Gap("older-than-known", {}, open->name, *open->package->releases().begin());
+      return VerdictOf(report.worst());
+    }
+  }
   Effort effort;
   std::vector<v1::Severity> severities;
   std::size_t worst = 0;

@@ -16,6 +16,7 @@
 #include "matrix/spec/terms.h"
 #include "re2/re2.h"
 #include "util/marks.h"
+#include "matrix/facts/fact_list.h"
 
 namespace gpucompat {
 namespace {
@@ -29,7 +30,8 @@ constexpr std::size_t kMaxLines = 20'000;
 struct Stage {
   std::string name;
   Shell shell;
-  std::set<std::string> arguments;  // Variables that last only for the build.
+  // Variables that last only for the build, each with the value that ENV gave it before.
+  std::map<std::string, std::optional<Mention>> arguments;
   std::vector<Instruction> start;   // ENTRYPOINT and CMD.
 };
 
@@ -61,8 +63,8 @@ bool HoldsPackage(const std::string& from, const Request& request) {
 
 class ImageBuild {
  public:
-  ImageBuild(const SourceText& source, const BuildOptions& options)
-      : file_(source.start.file), options_(options) {
+  ImageBuild(std::string file, const BuildOptions& options)
+      : file_(std::move(file)), options_(options) {
     const std::string arch = options.platform.arch == Arch::kAarch64 ? "arm64" : "amd64";
     globals_ = {{"TARGETARCH", {arch}},
                 {"TARGETOS", {"linux"}},
@@ -98,8 +100,18 @@ class ImageBuild {
     if (stage == nullptr && no_files_.budget().exhausted()) stage = &stages_.back();
     if (stage == nullptr) return ErrorAt({file_}, "there is no stage " + Quoted(options_.stage));
     Shell& shell = stage->shell;
-    for (const std::string& name : stage->arguments) shell.scope.variables.erase(name);
-    for (const Instruction& instruction : stage->start) Start(instruction, shell);
+    for (const auto& [name, lasting] : stage->arguments) {
+      shell.scope.variables.erase(name);
+      if (lasting) shell.scope.variables[name] = *lasting;
+    }
+    for (const auto& [name, value] : options_.variables) shell.Set(name, value);
+    for (const auto& [name, value] : globals_) {
+      if (value.place.line > 0) shell.setup.assigned.try_emplace(name, value);
+    }
+    for (const Instruction& instruction : stage->start) {
+      if (!options_.script || instruction.keyword != "CMD") Start(instruction, shell);
+    }
+    if (options_.script) RunScript(*options_.script, shell);
     shell.Finish();
     // What only other stages install is still not for anyone to install by itself.
     for (const Stage& other : stages_) {
@@ -126,7 +138,7 @@ class ImageBuild {
 
   bool PayForCopyOf(const Setup& setup) const {
     const std::size_t items = setup.requests.size() + setup.unresolved.size() +
-                              setup.loader_folders.size() + setup.copies.size();
+                              setup.loader_folders.size() + setup.copies.size() + setup.compilations.size() + setup.assigned.size() + setup.extras_used.size();
     return no_files_.budget().Spend(Budget::kPerReference * items);
   }
 
@@ -161,24 +173,27 @@ class ImageBuild {
     for (const Mention& word : RawWords(instruction.rest)) {
       const std::size_t mark = word.text.find('=');
       const std::string name = word.text.substr(0, mark);
-      std::optional<std::string> value;
+      std::optional<Mention> value;
       if (options_.arguments.contains(name)) {
-        value = options_.arguments.at(name);
+        const auto given = options_.argument_places.find(name);
+        value = {options_.arguments.at(name),
+                 given == options_.argument_places.end() ? word.place : given->second};
       } else if (mark != std::string::npos) {
-        value = Expand(word.text.substr(mark + 1));
+        value = {Expand(word.text.substr(mark + 1)), word.place};
       } else if (globals_.contains(name)) {
-        value = globals_[name].text;
+        value = {globals_[name].text, globals_[name].place.line > 0 ? globals_[name].place : word.place};
       }
       if (stages_.empty()) {
-        if (value) globals_[name] = {*value, word.place};
+        if (value) globals_[name] = *value;
         continue;
       }
       Stage& stage = stages_.back();
-      // ENV outranks an ARG of the same name.
-      if (stage.shell.scope.variables.contains(name) && !stage.arguments.contains(name)) continue;
-      stage.arguments.insert(name);
-      if (value) stage.shell.Set(name, {*value, word.place});
-      if (!value) stage.shell.empty_variables.insert(name);
+      // For the build, BuildKit lets an ARG with a value outrank an earlier ENV.
+      const auto earlier = stage.shell.scope.variables.find(name);
+      const bool is_set = earlier != stage.shell.scope.variables.end();
+      stage.arguments.try_emplace(name, is_set ? std::optional(earlier->second) : std::nullopt);
+      if (value) stage.shell.Set(name, *value);
+      if (!value && !is_set) stage.shell.empty_variables.insert(name);
     }
   }
 
@@ -276,10 +291,21 @@ class ImageBuild {
       if (is_system ? !MentionsCuda(from) : !HoldsPackage(from, request)) continue;
       has_python_packages |= !is_system;
       if (!is_system) request.prefix = to;
+      request.carried = true;
       if (origin.has_own_python && !is_system) carried.python = origin.python;
       carried.requests.push_back(std::move(request));
     }
-    if (has_python_packages) carried.unresolved = origin.unresolved;
+    if (has_python_packages || absl::StrContains(from, "whl") || absl::StrContains(from, "wheel") ||
+        absl::EndsWith(from, "/dist")) {
+      carried.compilations = origin.compilations;
+      for (Compilation& one : carried.compilations) FillIn(one.image, {origin.image.text});
+    }
+    if (has_python_packages) {
+      carried.unresolved = origin.unresolved;
+      carried.extras_used = origin.extras_used;
+      carried.extras_offered = origin.extras_offered;
+      carried.assigned = origin.assigned;
+    }
     if (origin.environments.contains(from)) setup.environments.insert(to);
     setup.has_own_python |= origin.has_own_python && has_python_packages;
     setup.Append(carried);
@@ -374,7 +400,7 @@ class ImageBuild {
 
   std::string file_;
   const BuildOptions& options_;
-  const FileView no_files_ = FileView::OfContainer();  // Every stage shares its budget.
+  const FileView no_files_ = FileView::OfContainer(options_.overlay);  // Every stage shares its budget.
   ShellVariables globals_;
   std::vector<Stage> stages_;
 };
@@ -387,8 +413,12 @@ absl::StatusOr<Setup> ReadDockerfile(const SourceText& source, const BuildOption
                    absl::StrCat("over the limit of ", kMaxBytes >> 20U, " MiB or ", kMaxLines,
                                 " lines for a Dockerfile"));
   }
-  ImageBuild build(source, options);
-  for (const Instruction& instruction : ParseDockerfile(source)) {
+  return BuildImage(source.start.file, ParseDockerfile(source), options);
+}
+
+absl::StatusOr<Setup> BuildImage(const std::string& file, const std::vector<Instruction>& instructions, const BuildOptions& options) {
+  ImageBuild build(file, options);
+  for (const Instruction& instruction : instructions) {
     if (absl::Status status = build.Apply(instruction); !status.ok()) return status;
   }
   return build.Finish();

@@ -50,6 +50,7 @@ struct Node {
 
 // A fault is InvalidArgument, with its place.
 absl::StatusOr<Node> ParseYaml(const SourceText& source);
+absl::StatusOr<std::vector<Node>> ParseYamlDocuments(const SourceText& source);
 absl::StatusOr<Node> ParseToml(const SourceText& source);
 
 // A parser's complaint, with the cause where it is one that pasting leaves.

@@ -22,7 +22,8 @@ namespace {
 using Matters = Unresolved::Matters;
 
 constexpr absl::string_view kIncludes =
-    "-r --requirement --requirements -c --constraint --constraints -e --editable";
+    "-r --requirement --requirements -c --constraint --constraints -e --editable --override "
+    "--overrides --override-dependencies --constraint-dependencies --group";
 constexpr absl::string_view kDefaultIndex = "-i --index-url --default-index";
 
 bool ParseWheel(const std::string& location, Request& request) {
@@ -44,17 +45,20 @@ bool ParseWheel(const std::string& location, Request& request) {
   return true;
 }
 
-// Whether text that is no plain requirement may stand for a framework. A repository is told by its
-// name, since "pytorch" and "tensorflow" are also the owners of many others.
-Matters HowMuchItMatters(const std::string& text) {
+// The package that text which is no plain requirement stands for; empty if that cannot be told. A
+// repository is told by its name, since "pytorch" and "tensorflow" also own many others.
+std::string NameIn(const std::string& text) {
   static const LazyRE2 kEgg = {R"([#&]egg=([\w.-]+))"};
   static const LazyRE2 kName = {R"(^([\w.-]+)\s*(?:$|[\[@=<>~!;( $]))"};
   static const LazyRE2 kLastPart = {
       R"(/([A-Za-z_-]*[A-Za-z])(?:\.git)?(?:[@#].*|-[\d$*].*|\*.*|/)?$)"};
   std::string name;
-  if (RE2::PartialMatch(text, *kEgg, &name) || RE2::PartialMatch(text, *kName, &name) ||
-      RE2::PartialMatch(text, *kLastPart, &name)) {
-    name = CanonicalName(name);
+  const bool found = RE2::PartialMatch(text, *kEgg, &name) || RE2::PartialMatch(text, *kName, &name) || RE2::PartialMatch(text, *kLastPart, &name);
+  return found ? CanonicalName(name) : "";
+}
+
+Matters HowMuchItMatters(const std::string& text) {
+  if (const std::string name = NameIn(text); !name.empty()) {
     if (Convention("framework", name) || Convention("conda", name) ||
         IsOfKind(name, NameKind::kGpu))
       return Matters::kAlways;
@@ -129,7 +133,14 @@ class PipRun {
       if (request.index.empty()) request.index = model_.index;
       request.without_dependencies = model_.without_dependencies;
       request.prefix = model_.prefix;
-      if (request.action == Request::Action::kInstall) request.action = model_.action;
+      if (request.index_place.line == 0) request.index_place = model_.index_place;
+      if (request.action == Request::Action::kInstall) {
+        const auto own = package_actions_.find(request.name);
+        request.action = own == package_actions_.end() ? model_.action : own->second;
+      }
+      request.lowest |= model_.lowest;
+      request.newest_variant = model_.newest_variant;
+      if (is_uv_) request.tool = "uv pip";
     }
   }
 
@@ -155,10 +166,35 @@ class PipRun {
 
   void ApplyOption(const CommandWords::Option& option, const ReadContext& context) {
     const std::string& value = option.value.text;
+    if (option.Is(kDefaultIndex) || option.Is("--extra-index-url --index -f --find-links --torch-backend")) {
+      if (model_.index_place.line == 0 || absl::StrContains(value, "cu") || absl::StrContains(value, "cpu"))
+        model_.index_place = option.value.place;
+    }
     if (option.Is("-r --requirement --requirements")) {
-      Include(option.value, context, false);
+      Include(option.value, context, action_);
     } else if (option.Is("-c --constraint --constraints")) {
-      Include(option.value, context, true);
+      Include(option.value, context, Request::Action::kConstrain);
+    } else if (option.Is("--override --overrides")) {
+      Include(option.value, context, Request::Action::kOverride);
+    } else if (option.Is("--override-dependencies --constraint-dependencies")) {
+      Request request = Plain();
+      request.action = option.Is("--override-dependencies") ? Request::Action::kOverride
+                                                            : Request::Action::kConstrain;
+      request.place = option.value.place;
+      AddRequirement(value, std::move(request), setup_);
+    } else if (option.Is("--group")) {
+      const std::size_t colon = value.rfind(':');
+      const std::string file =
+          NormalPath(context.folder, colon == std::string::npos ? "pyproject.toml" : value.substr(0, colon));
+      if (context.ReadInstallFile(file, option.value.place)) {
+        ReadPythonProject({.extras = {value.substr(colon + 1)}, .uv_sources = selection_.uv_sources, .only_groups = true},
+                          Plain(), context.Beside(file));
+      }
+    } else if (option.Is("--resolution")) {
+      model_.lowest = absl::StartsWith(value, "lowest");
+    } else if (option.Is("--reinstall-package -P --upgrade-package")) {
+      package_actions_[CanonicalName(value.substr(0, value.find_first_of("<>=!~")))] =
+          option.Is("--reinstall-package") ? Request::Action::kReinstall : Request::Action::kUpgrade;
     } else if (option.Is("-e --editable")) {
       AddTarget(option.value, context);
     } else if (option.Is(kDefaultIndex)) {
@@ -185,7 +221,7 @@ class PipRun {
     }
   }
 
-  void Include(const Mention& file, const ReadContext& context, bool constraints) {
+  void Include(const Mention& file, const ReadContext& context, Request::Action action) {
     constexpr std::size_t kMaxDepth = 32;
     const std::string path = NormalPath(context.folder, file.text);
     if (std::ranges::count(including_, path) > 0) return;
@@ -197,23 +233,22 @@ class PipRun {
       ReadPythonProject(selection_, Plain(), context.Beside(path));
       return;
     }
-    if (absl::EndsWith(path, ".toml")) {
-      return setup_.Doubt(
-          file.place,
-          absl::StrCat("The format of ", Quoted(file.text, file.place), " is not read."),
-          Matters::kAlways);
-    }
     const std::optional<SourceText> source = context.ReadInstallFile(file.text, file.place);
     if (!source) return;
+    if (absl::EndsWith(path, ".toml")) return ReadPylock(*source, Plain(), setup_);
+    if (absl::EndsWith(path, "setup.py") || absl::EndsWith(path, "setup.cfg")) {
+      ReadPythonProject(selection_, Plain(), context.Beside(path));
+      return;
+    }
     including_.push_back(path);
-    const bool outer = std::exchange(constraining_, constraining_ || constraints);
+    const Request::Action outer = std::exchange(action_, action);
     ReadLines(RequirementLines(*source), context.Beside(path));
-    constraining_ = outer;
+    action_ = outer;
     including_.pop_back();
   }
 
   Request Plain() const {
-    return {.action = constraining_ ? Request::Action::kConstrain : Request::Action::kInstall,
+    return {.action = action_,
             .step = model_.step};
   }
 
@@ -242,7 +277,8 @@ class PipRun {
   bool is_uv_;
   ProjectSelection selection_;
   std::vector<std::string> including_;
-  bool constraining_ = false;
+  Request::Action action_ = Request::Action::kInstall;  // Of the file that is being read.
+  std::map<std::string, Request::Action> package_actions_;
   bool reading_lines_ = false;
   InstallerOptions options_;
   std::vector<std::string> extra_indexes_;
@@ -293,6 +329,9 @@ bool ParseRequirement(absl::string_view text, Request& request) {
 void AddRequirement(absl::string_view text, Request request, Setup& setup) {
   if (ParseRequirement(text, request)) return setup.requests.push_back(std::move(request));
   if (MarkerHolds(request.marker, {.platform = setup.platform}) == false) return;
+  const std::string name = NameIn(std::string(absl::StripAsciiWhitespace(text)));
+  if (const auto host = Convention("extension", name); host && absl::StrContains(text, "git+"))
+    setup.compilations.push_back({name, *host, request.place, request.step});
   setup.Doubt(request.place,
               absl::StrCat("Cannot tell which release ", Quoted(text, request.place), " installs."),
               HowMuchItMatters(std::string(absl::StripAsciiWhitespace(text))));

@@ -26,13 +26,6 @@ const Node& Member(const Node& table, const std::string& canonical_name) {
   return table[canonical_name];
 }
 
-std::string UrlOfIndex(const Node& indexes, const std::string& name) {
-  for (const Node& index : indexes.children) {
-    if (index["name"].text == name) return index["url"].text;
-  }
-  return "";
-}
-
 // What pyproject.toml itself asks for.
 class Declarations {
  public:
@@ -48,7 +41,7 @@ class Declarations {
 
   Setup Read() && {
     const Node& project = root_["project"];
-    AddList(project["dependencies"]);
+    if (!selection_.only_groups) AddList(project["dependencies"]);
     for (const Node& extra : project["optional-dependencies"].children) {
       if (selection_.all_extras) selection_.extras.push_back(extra.key);
     }
@@ -60,8 +53,16 @@ class Declarations {
       AddList(Member(project["optional-dependencies"], extra));
       AddList(Member(root_["dependency-groups"], extra));
     }
+    for (const auto& [key, action] : {std::pair("override-dependencies", Request::Action::kOverride),
+                                      {"constraint-dependencies", Request::Action::kConstrain}}) {
+      for (const Node& item : root_["tool"]["uv"][key].children) {
+        Request request = At(item);
+        request.action = action;
+        if (selection_.locked) AddRequirement(item.text, std::move(request), found_);
+      }
+    }
     if (selection_.locked || selection_.uv_sources) ApplyUvSources();
-    AddPoetryTable(poetry_["dependencies"]);
+    if (!selection_.only_groups) AddPoetryTable(poetry_["dependencies"]);
     for (const Node& group : poetry_["group"].children) {
       const bool by_default = selection_.locked && group["optional"].text != "true" &&
                               !HasConventionalWord("aside", group.key);
@@ -79,6 +80,15 @@ class Declarations {
     Request request = model_;
     request.place = {file_, node.line};
     return request;
+  }
+
+  void SetIndex(const Node& indexes, const std::string& name, Request& request) const {
+    request.index.clear();
+    for (const Node& index : indexes.children) {
+      if (index["name"].text != name) continue;
+      request.index = index["url"].text;
+      request.index_place = {file_, index["url"].line};
+    }
   }
 
   void AllowPython(const Node& node) {
@@ -104,9 +114,8 @@ class Declarations {
   // Sets the request's index or wheel from a table of uv's or Poetry's. False if it names a source
   // whose release cannot be told.
   bool ApplySource(const Node& source, Request& request) {
-    if (source["index"])
-      request.index = UrlOfIndex(root_["tool"]["uv"]["index"], source["index"].text);
-    if (source["source"]) request.index = UrlOfIndex(poetry_["source"], source["source"].text);
+    if (source["index"]) SetIndex(root_["tool"]["uv"]["index"], source["index"].text, request);
+    if (source["source"]) SetIndex(poetry_["source"], source["source"].text, request);
     const std::string location = source["url"].text + source["path"].text + source["git"].text;
     if (location.empty()) return true;
     Request wheel = request;
@@ -143,10 +152,9 @@ class Declarations {
   // From Poetry 2, [project] may give a package's releases and [tool.poetry] only its source.
   void SharePoetrySources() {
     for (Request& request : found_.requests) {
-      if (!selection_.locked || !request.index.empty() || !Convention("framework", request.name))
-        continue;
+      if (!selection_.locked || !request.index.empty()) continue;
       const Node& entry = Member(poetry_["dependencies"], request.name);
-      if (entry["source"]) request.index = UrlOfIndex(poetry_["source"], entry["source"].text);
+      if (entry["source"]) SetIndex(poetry_["source"], entry["source"].text, request);
     }
   }
 
@@ -220,12 +228,19 @@ class Declarations {
 // The lock decides releases. The project's own words add extras, and show a lock that is behind.
 void MergeLock(std::vector<Request> locked, const std::string& lock_name, Setup& declared) {
   std::vector<Request> unlocked;
+  std::set<std::string> overridden;
+  for (const Request& requested : declared.requests) {
+    if (requested.action == Request::Action::kOverride) overridden.insert(requested.name);
+  }
+  for (Request& pin : locked) pin.indirect = true;
   for (Request& requested : declared.requests) {
+    if (requested.action == Request::Action::kConstrain || requested.action == Request::Action::kOverride) continue;
     bool listed = false;
     bool satisfied = false;
     for (Request& pin : locked) {
       if (pin.name != requested.name) continue;
       listed = true;
+      pin.indirect = false;
       satisfied |= requested.specifier.Contains(pin.specifier.Exact().value_or(Version()));
       if (pin.extras.empty()) pin.extras = requested.extras;
     }
@@ -234,7 +249,7 @@ void MergeLock(std::vector<Request> locked, const std::string& lock_name, Setup&
       continue;
     }
     if (!listed) unlocked.push_back(requested);
-    if (listed && !satisfied) {
+    if (listed && !satisfied && !overridden.contains(requested.name)) {
       declared.Doubt(
           requested.place,
           absl::StrCat(lock_name, " is out of date: it does not pin ", requested.name, " ",
@@ -244,30 +259,6 @@ void MergeLock(std::vector<Request> locked, const std::string& lock_name, Setup&
   }
   declared.requests = std::move(locked);
   declared.requests.insert(declared.requests.end(), unlocked.begin(), unlocked.end());
-}
-
-// A requirements file as build tools read it: without options, and so without includes.
-void AddListedRequirements(const Mention& file, Request model, const ReadContext& context) {
-  const std::optional<SourceText> source = context.ReadInstallFile(file.text, file.place);
-  if (!source) return;
-  for (const Mention& line : RequirementLines(*source)) {
-    model.place = line.place;
-    if (!absl::StartsWith(line.text, "-")) AddRequirement(line.text, model, *context.setup);
-  }
-}
-
-// setup.py is a program, but its requirements are nearly always string literals.
-// Whether such code builds and runs depends on nvcc and on the GPUs that it is compiled for.
-void DoubtGpuExtension(const ReadContext& context) {
-  static const LazyRE2 kCompiles = {R"(\bCUDAExtension\s*\(|\.cu["'])"};
-  // Reading it does not make it one of the files that ship.
-  const std::optional<SourceText> script =
-      context.files->Read(NormalPath(context.folder, "setup.py"));
-  if (!script || !RE2::PartialMatch(script->text, *kCompiles)) return;
-  context.setup->Doubt(script->start,
-                       "This project compiles GPU code of its own, which is not judged. Gate the "
-                       "built image instead.",
-                       Matters::kAlways);
 }
 
 // uv takes its interpreter from this file, unless something else has chosen one.
@@ -280,35 +271,13 @@ void ReadPythonVersionFile(const ReadContext& context) {
     context.setup->python = {Specifier::Series(*series), file->start};
 }
 
-bool ReadSetupScript(const Request& model, const ReadContext& context) {
-  static const LazyRE2 kRequirementsFile = {R"(["']([\w./-]*requirements?[\w.-]*\.txt)["'])"};
-  static const LazyRE2 kList = {R"((?s)install_requires\s*=\s*\[((?:"[^"]*"|'[^']*'|[^\]"'])*)\])"};
-  static const LazyRE2 kItem = {R"re(#[^\n]*|"([^"]*)"|'([^']*)')re"};
-  const std::optional<SourceText> script = context.Read("setup.py");
-  const std::optional<SourceText> settings = context.Read("setup.cfg");
-  re2::StringPiece list;
-  std::string file;
-  if (script && RE2::PartialMatch(script->text, *kList, &list)) {
-    for (std::string first, second; RE2::FindAndConsume(&list, *kItem, &first, &second);) {
-      if (!context.files->budget().Spend(Budget::kPerRequirement + script->text.size())) break;
-      Request request = model;
-      request.place =
-          script->At(static_cast<int>(std::count(script->text.data(), list.data(), '\n')));
-      if (!first.empty() || !second.empty())
-        AddRequirement(first + second, request, *context.setup);
-    }
-    return true;
+std::vector<std::string> ExtrasIn(const Node& root) {
+  std::vector<std::string> names;
+  for (const Node* table : {&root["project"]["optional-dependencies"], &root["dependency-groups"],
+                            &root["tool"]["poetry"]["extras"], &root["tool"]["poetry"]["group"]}) {
+    for (const Node& extra : table->children) names.push_back(CanonicalName(extra.key));
   }
-  if (script && RE2::PartialMatch(script->text, *kRequirementsFile, &file)) {
-    AddListedRequirements({file, script->start}, model, context);
-    return true;
-  }
-  for (const std::optional<SourceText>& source : {script, settings}) {
-    if (!source || !MentionsFramework(source->text)) continue;
-    context.setup->Doubt(source->start, "Cannot tell what this file requires.",
-                         Matters::kWithoutFramework);
-  }
-  return script || settings;
+  return names;
 }
 
 }  // namespace
@@ -339,7 +308,7 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
   Setup& setup = *context.setup;
   const TomlFile project = ReadToml("pyproject.toml", context);
   const Node& uv = project.root["tool"]["uv"];
-  DoubtGpuExtension(context);
+  if (!selection.only_groups && !selection.without_project) NoteGpuExtension(model, context);
   if (selection.locked) ReadPythonVersionFile(context);
   if (selection.locked && selection.default_groups && selection.extras.empty())
     selection.extras = uv["default-groups"].Texts();
@@ -370,6 +339,11 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
     std::ranges::copy(UvTableOptions(own.root, own.name), std::back_inserter(settings));
     DoubtUnmodelledOptions("project", settings, 0, found);
   }
+  const bool is_poetry = lock.root ? !lock.root["version"] : selection.lock_file == "poetry.lock" || (project.root["tool"]["poetry"] && !uv);
+  for (Request& request : found.requests) {
+    if (selection.locked) request.tool = is_poetry ? "poetry" : "uv";
+  }
+  found.extras_offered = ExtrasIn(project.root);
   context.files->budget().Spend(Budget::kPerReference * found.requests.size());
   setup.requests.insert(setup.requests.end(), found.requests.begin(), found.requests.end());
   found.requests.clear();
@@ -379,17 +353,14 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
   for (const Node* file : lock.root ? std::vector<const Node*>() : dynamic.Items()) {
     AddListedRequirements({file->text, {project.name, file->line}}, model, context);
   }
-  const bool declares = project.root["project"] || project.root["tool"]["poetry"] || lock.root;
-  return declares || ReadSetupScript(model, context) || !project.name.empty();
+  const bool is_dynamic = !dynamic && std::ranges::count(project.root["project"]["dynamic"].Texts(), "dependencies") > 0;
+  const bool declares = (project.root["project"] && !is_dynamic) || project.root["tool"]["poetry"] || lock.root || selection.only_groups;
+  return declares || ReadSetupScripts(selection, model, context) || !project.name.empty();
 }
 
 std::vector<std::string> ProjectExtras(const ReadContext& context) {
   const Node root = ReadToml("pyproject.toml", context).root;
-  std::vector<std::string> names;
-  for (const Node* table : {&root["project"]["optional-dependencies"], &root["dependency-groups"],
-                            &root["tool"]["poetry"]["extras"], &root["tool"]["poetry"]["group"]}) {
-    for (const Node& extra : table->children) names.push_back(CanonicalName(extra.key));
-  }
+  std::vector<std::string> names = ExtrasIn(root);
   if (root) return names;
   const Node lock = ReadToml("uv.lock", context).root;
   for (const Node& package : lock["package"].children) {

@@ -41,7 +41,9 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes) {
   return text;
 }
 
-absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path) {
+absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path, const Overlay& overlay) {
+  if (const auto found = overlay.find(path.lexically_normal().string()); found != overlay.end())
+    return SourceText{found->second, {found->first, 1}};
   const absl::StatusOr<std::string> bytes = ReadFile(path, kMaxSourceBytes);
   if (!bytes.ok()) return absl::InvalidArgumentError(bytes.status().message());
   absl::StatusOr<std::string> text = DecodeText(*bytes);

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include <map>
 
 namespace gpucompat {
 
@@ -36,8 +37,12 @@ struct SourceText {
 // UTF-8 with "\n" line ends and plain spaces, from UTF-8, UTF-16 or UTF-32 with any line ends.
 // InvalidArgument for binary data.
 absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
+// Texts that stand in for the files at these normal paths: standard input as "-", or a file with a
+// fix's edits.
+using Overlay = std::map<std::string, std::string>;
+
 // Every failure is InvalidArgument and names the file.
-absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path);
+absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path, const Overlay& overlay = {});
 
 // InvalidArgument that starts with the place.
 absl::Status ErrorAt(const Place& place, absl::string_view message);

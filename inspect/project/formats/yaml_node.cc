@@ -7,6 +7,10 @@
 #include "inspect/project/formats/node.h"
 #include "re2/re2.h"
 #include "util/marks.h"
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_split.h"
+#include "util/status.h"
 
 namespace gpucompat {
 namespace {
@@ -33,7 +37,36 @@ bool Convert(const YAML::Node& from, int first_line, int depth, std::int64_t& bu
     if (!Convert(value, first_line, depth + 1, budget, child)) return false;
     if (to.is_table()) child.line = first_line + std::max(member.first.Mark().line, 0);
   }
+  // A merge key adds the members that the table lacks.
+  const auto merge = std::ranges::find(to.children, "<<", &Node::key);
+  if (merge == to.children.end()) return true;
+  const Node merged = std::move(*merge);
+  to.children.erase(merge);
+  for (const Node* table : merged.Items()) {
+    for (const Node& member : table->children) {
+      budget -= std::ssize(to.children);
+      if (budget < 0) return false;
+      if (!to[member.key]) to.children.push_back(member);
+    }
+  }
   return true;
+}
+
+absl::StatusOr<Node> ParseDocument(const SourceText& source, std::int64_t& budget) {
+  absl::Status too_large =
+      ErrorAt(source.start, absl::StrCat("it is too large or nested too deeply: the limit is ",
+                                         kMaxDepth, " levels, and ", kMaxTreeBytes >> 20U,
+                                         " MiB with its aliases spelt out"));
+  try {
+    Node root;
+    if (Convert(YAML::Load(source.text), source.start.line, 0, budget, root)) return root;
+    return too_large;
+  } catch (const YAML::DeepRecursion&) {
+    return too_large;
+  } catch (const YAML::Exception& error) {
+    return SyntaxError(source, std::max(error.mark.line, 0),
+                       absl::StrCat("not valid YAML: ", error.msg));
+  }
 }
 
 }  // namespace
@@ -49,21 +82,31 @@ absl::StatusOr<Node> ParseYaml(const SourceText& source) {
   if (RE2::PartialMatch(source.text, *kTwoDocuments)) {
     return ErrorAt({source.start.file}, "it holds several YAML documents; join them into one");
   }
-  absl::Status too_large =
-      ErrorAt(source.start, absl::StrCat("it is too large or nested too deeply: the limit is ",
-                                         kMaxDepth, " levels, and ", kMaxTreeBytes >> 20U,
-                                         " MiB with its aliases spelt out"));
-  try {
-    Node root;
-    std::int64_t budget = kMaxTreeBytes;
-    if (Convert(YAML::Load(source.text), source.start.line, 0, budget, root)) return root;
-    return too_large;
-  } catch (const YAML::DeepRecursion&) {
-    return too_large;
-  } catch (const YAML::Exception& error) {
-    return SyntaxError(source, std::max(error.mark.line, 0),
-                       absl::StrCat("not valid YAML: ", error.msg));
+  std::int64_t budget = kMaxTreeBytes;
+  return ParseDocument(source, budget);
+}
+
+absl::StatusOr<std::vector<Node>> ParseYamlDocuments(const SourceText& source) {
+  constexpr std::size_t kMaxDocuments = 10'000;
+  if (CountMarks(source.text, ",:-[{?&!") > kMaxMarks) return ParseYaml(source).status();
+  std::vector<SourceText> texts = {{"", source.start}};
+  int lines_down = 0;
+  for (const absl::string_view line : absl::StrSplit(source.text, '\n')) {
+    ++lines_down;
+    if (absl::StartsWith(line, "---") || absl::StripAsciiWhitespace(line) == "...") {
+      texts.push_back({"", source.At(lines_down)});
+    } else {
+      absl::StrAppend(&texts.back().text, line, "\n");
+    }
+    if (texts.size() > kMaxDocuments)
+      return ErrorAt({source.start.file}, absl::StrCat("over the limit of ", kMaxDocuments, " YAML documents"));
   }
+  std::vector<Node> documents;
+  std::int64_t budget = kMaxTreeBytes;
+  for (const SourceText& text : texts) {
+    ASSIGN_OR_RETURN(documents.emplace_back(), ParseDocument(text, budget));
+  }
+  return documents;
 }
 
 }  // namespace gpucompat

@@ -15,14 +15,6 @@ namespace {
 using absl::StrCat;
 using Matters = Unresolved::Matters;
 
-// "cu118", "cpu" or "rocm6.2" for an index that serves one variant of PyTorch; otherwise empty.
-std::string VariantOfIndex(const std::string& url) {
-  static const LazyRE2 kVariant = {R"([/-](cu\d\d+|cpu|rocm[\d.]+|xpu)(?:/|$))"};
-  std::string variant;
-  RE2::PartialMatch(url, *kVariant, &variant);
-  return variant;
-}
-
 // A variable in an index's URL is usually a token, which changes nothing.
 bool HidesVariant(const std::string& url) {
   // torch_stable.html lists every variant, of which pip takes the greatest: often ROCm.
@@ -48,7 +40,7 @@ std::vector<Version> Candidates(const PackageRequests& requested, const Matrix& 
   if (const std::optional<Version> exact = requested.lead->specifier.Exact()) {
     return requested.Admits(*exact) ? std::vector{*exact} : std::vector<Version>();
   }
-  const std::set<Version>& releases = matrix.builds().Releases(FrameworkOf(requested.package));
+  const std::set<Version>& releases = matrix.builds().Releases(ProjectOf(requested.package));
   std::vector<Version> admitted;
   std::copy_if(releases.rbegin(), releases.rend(), std::back_inserter(admitted),
                [&](const Version& release) { return requested.Admits(release); });
@@ -79,6 +71,19 @@ std::optional<PackageTerm> Newest(const std::vector<PackageTerm>& options,
   subject.Doubt(requested.lead->place,
                 StrCat("No known release of ", requested.package, " satisfies ", asked, "."),
                 Matters::kAlways);
+  return std::nullopt;
+}
+
+// A publisher's feed may serve a release under its plain version, built for another CUDA line.
+std::optional<Version> CudaOfFeed(const PackageTerm& term, const Request& request, const PickContext& context) {
+  std::vector<std::string> indexes = request.other_indexes;
+  indexes.push_back(request.index);
+  for (const std::string& index : indexes) {
+    const std::optional<Version> line =
+        Version::Parse(Convention("feed", StrCat(WithoutExtras(term.name), " ", absl::AsciiStrToLower(index))).value_or(""));
+    const auto build = line ? context.matrix->builds().Find(term, context.setup->platform) : std::nullopt;
+    if (build && build->cuda && !line->Covers(build->cuda->value)) return line;
+  }
   return std::nullopt;
 }
 
@@ -145,6 +150,13 @@ std::optional<bool> CondaTakesGpuBuild(const PackageRequests& requested, const P
 
 }  // namespace
 
+std::string VariantOfIndex(const std::string& url) {
+  static const LazyRE2 kVariant = {R"([/-](cu\d\d+|cpu|rocm[\d.]+|xpu)(?:/|$))"};
+  std::string variant;
+  RE2::PartialMatch(url, *kVariant, &variant);
+  return variant;
+}
+
 bool PackageRequests::Admits(const Version& version) const {
   return std::ranges::all_of(
       requests, [&](const Request* request) { return request->specifier.Contains(version); });
@@ -163,53 +175,67 @@ bool HasWheelFor(const Matrix& matrix, const PackageTerm& package, Platform plat
   const std::optional<Build> build = matrix.builds().Find(package, platform);
   if (build && build->python) return build->python->value.Contains(*python);
   for (const Build& other :
-       matrix.builds().GpuBuilds(FrameworkOf(package.name), package.version, platform)) {
+       matrix.builds().GpuBuilds(ProjectOf(package.name), package.version, platform)) {
     if (other.python) return other.python->value.Contains(*python);
   }
   return true;
 }
 
-std::optional<PackageTerm> PickWithPip(const PackageRequests& requested,
-                                       const std::vector<std::string>& extras,
-                                       const PickContext& context, Subject& subject) {
+std::vector<std::string> VariantsServed(const Matrix& matrix, const Request& request) {
+  std::vector<std::string> locals = {VariantOfIndex(request.index)};
+  for (const std::string& index : request.other_indexes) {
+    if (!VariantOfIndex(index).empty()) locals.push_back(VariantOfIndex(index));
+  }
+  for (const Version& cuda : matrix.cuda().toolkit_versions()) {
+    if (request.newest_variant && locals[0].empty() && cuda[0] > 9 && cuda <= request.newest_variant->Series())
+      locals.push_back(StrCat("cu", cuda[0], cuda[1]));
+  }
+  // Of equal releases pip takes the greatest local version, and any before none.
+  std::ranges::sort(locals, std::greater());
+  return locals;
+}
+
+std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std::vector<std::string>& extras,
+                                    const PickContext& context, Subject& subject) {
   const Request& lead = *requested.lead;
+  const bool has_variants = Convention("variants", requested.package).has_value();
   std::vector<std::string> locals = {lead.specifier.local()};
   if (const std::string served = VariantOfIndex(lead.index);
-      requested.package == "torch" && !locals[0].empty() && !served.empty() &&
-      !absl::StartsWith(locals[0], served) && lead.other_indexes.empty()) {
-    subject.Doubt(lead.place,
-                  StrCat("An index of ", served, " builds has no torch+", locals[0], "."),
+      has_variants && !locals[0].empty() && !served.empty() && !absl::StartsWith(locals[0], served) &&
+      lead.other_indexes.empty() && !absl::StrContains(lead.index, ".whl")) {
+    subject.Doubt(lead.place, StrCat("An index of ", served, " builds has no ", requested.package, "+", locals[0], "."),
                   Matters::kAlways);
   }
   // "===" admits no local version.
-  if (requested.package == "torch" && locals[0].empty() &&
-      !absl::StrContains(lead.specifier.text(), "===")) {
-    locals[0] = VariantOfIndex(lead.index);
-    std::vector<std::string> indexes = lead.other_indexes;
-    indexes.push_back(lead.index);
-    for (const std::string& index : indexes) {
-      if (HidesVariant(index)) {
-        subject.Doubt(lead.place,
-                      "Cannot tell which build of torch its indexes serve. Name the build, as in "
-                      "torch==VERSION+cuNNN.",
-                      Matters::kAlways);
-        return std::nullopt;
-      }
-      if (!VariantOfIndex(index).empty()) locals.push_back(VariantOfIndex(index));
+  if (has_variants && locals[0].empty() && !absl::StrContains(lead.specifier.text(), "===")) {
+    locals = VariantsServed(*context.matrix, lead);
+    if (HidesVariant(lead.index) || std::ranges::any_of(lead.other_indexes, HidesVariant)) {
+      subject.Doubt(lead.place,
+                    StrCat("Cannot tell which build of ", requested.package,
+                           " its indexes serve. Name the build, as in ", requested.package, "==VERSION+cuNNN."),
+                    Matters::kAlways);
+      return {};
     }
-    // Of equal releases pip takes the greatest local version, and any before none.
-    std::ranges::sort(locals, std::greater());
   }
   std::vector<PackageTerm> options;
-  for (const Version& version : Candidates(requested, *context.matrix)) {
+  std::vector<Version> versions = Candidates(requested, *context.matrix);
+  if (lead.lowest) std::ranges::reverse(versions);
+  for (const Version& version : versions) {
     for (const std::string& local : locals) {
-      PackageTerm term{
-          .name = WithExtras(requested.package, extras), .version = version, .local = local};
+      PackageTerm term{.name = WithExtras(requested.package, extras), .version = version, .local = local};
       if (absl::StartsWith(local, "rocm") || local == "xpu") term.build.has_gpu_code = false;
+      term.build.cuda = CudaOfFeed(term, lead, context);
       options.push_back(std::move(term));
     }
   }
-  return Newest(options, requested, context, subject);
+  if (versions.empty()) Newest(options, requested, context, subject);
+  return options;
+}
+
+std::optional<PackageTerm> PickWithPip(const PackageRequests& requested, const std::vector<std::string>& extras,
+                                       const PickContext& context, Subject& subject) {
+  const std::vector<PackageTerm> options = PipOptions(requested, extras, context, subject);
+  return options.empty() ? std::nullopt : Newest(options, requested, context, subject);
 }
 
 std::optional<PackageTerm> PickWithConda(const PackageRequests& requested,

@@ -41,4 +41,15 @@ bool HasWheelFor(const Matrix& matrix, const PackageTerm& package, Platform plat
 // Whether one of the request's indexes serves a local version that sorts after the one installed.
 bool OffersGreaterVariant(const Request& request, const std::optional<PackageTerm>& present);
 
+// The local versions that the request's indexes serve, the one that pip prefers first. An empty one
+// is the default index's.
+std::vector<std::string> VariantsServed(const Matrix& matrix, const Request& request);
+
+// The terms that pip may take for a framework, the one that it prefers first.
+std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std::vector<std::string>& extras,
+                                    const PickContext& context, Subject& subject);
+
+// "cu118", "cpu" or "rocm6.2" for an index that serves one variant; otherwise empty.
+std::string VariantOfIndex(const std::string& url);
+
 }  // namespace gpucompat

@@ -184,10 +184,11 @@ Subject ResolveSetup(const Matrix& matrix, Setup setup, const Stack& terms,
 
   const ImageContents* contents = image ? &*image : nullptr;
   ResolveModules(matrix, setup.modules, subject);
-  ResolvePackages(matrix, setup, contents, OnlyFrameworks(WithPicks(matrix, terms)), subject);
-  DoubtUnjudgedPackages(setup, subject);
-  std::ranges::copy_if(terms.packages, std::back_inserter(subject.stack.packages),
-                       [](const PackageTerm& term) { return FrameworkOf(term.name).empty(); });
+  ResolvePackages(matrix, setup, contents, WithPicks(matrix, terms), subject);
+  NoteUnjudgedPackages(matrix, setup, subject);
+  subject.stack.glibc = terms.glibc;
+  subject.stack.gcc = terms.gcc;
+  ResolveSourceBuilds(matrix, setup, contents, subject);
   subject.stack.tensorrt = terms.tensorrt;
   subject.stack.cuda = terms.cuda;
   subject.stack.cudnn = terms.cudnn;
@@ -209,7 +210,42 @@ Subject ResolveSetup(const Matrix& matrix, Setup setup, const Stack& terms,
       std::ranges::any_of(subject.unresolved, [&](const Unresolved& doubt) {
         return doubt.matters == Matters::kAlways && doubt.place != setup.image.place;
       });
+  subject.setup = std::move(setup);
   return subject;
+}
+
+std::vector<Setup> SplitEnvironments(Setup setup) {
+  // A prefix may also be a folder of wheels, or one on PATH that is no environment.
+  const auto environment_of = [&](const Request& request) -> std::optional<std::string> {
+    if (request.installer == Installer::kSystem) return std::nullopt;
+    if (setup.environments.contains(request.prefix) || absl::StrContains(request.prefix, "envs/"))
+      return request.prefix.substr(request.prefix.rfind("envs/") == std::string::npos ? 0 : request.prefix.rfind("envs/"));
+    return std::nullopt;
+  };
+  std::set<std::string> environments;
+  for (const Request& request : setup.requests) {
+    const std::optional<std::string> environment = environment_of(request);
+    if (environment && (Convention("framework", request.name) || Convention("conda", request.name) ||
+                        IsOfKind(request.name, NameKind::kGpu)))
+      environments.insert(*environment);
+  }
+  constexpr std::size_t kMostEnvironments = 16;
+  if (environments.size() > kMostEnvironments)
+    setup.Doubt(setup.place, StrCat("It has more than ", kMostEnvironments, " environments with GPU packages."), Matters::kAlways);
+  if (environments.size() < 2 || environments.size() > kMostEnvironments) return {std::move(setup)};
+  std::vector<Setup> parts;
+  for (const std::string& environment : environments) {
+    Setup& part = parts.emplace_back(setup);
+    absl::StrAppend(&part.name, "[", environment, "]");
+    std::erase_if(part.requests, [&](const Request& request) {
+      return environment_of(request).value_or(environment) != environment;
+    });
+    std::erase_if(part.compilations, [&](const Compilation& compilation) {
+      return std::ranges::count(part.requests, compilation.step, &Request::step) == 0 &&
+             std::ranges::count(setup.requests, compilation.step, &Request::step) > 0;
+    });
+  }
+  return parts;
 }
 
 }  // namespace gpucompat

@@ -28,10 +28,14 @@ struct Subject {
   std::vector<v1::Finding> findings;  // Beyond those that Check gives for `stack`.
   std::vector<ProjectEdit> remedies;
   std::vector<Unresolved> unresolved;
-  // Where each part comes from: by framework, and "image", "module", "cuda", "cudnn", "python",
+  // Where each part comes from: by project, and "image", "module", "cuda", "cudnn", "python",
   // "compat" and the container runtime's variables.
   std::map<std::string, Place> places;
 
+  std::map<std::string, Request> requests;  // By project, the one that decides its release.
+  std::map<int, Version> built_against;     // By a compilation's step, the release of its host.
+  std::optional<Version> python;            // That the installers run on, if it is known.
+  Setup setup;                                  // What it was resolved from.
   bool has_framework = false;
   bool framework_is_implied = false;  // Only other packages bring it.
   bool framework_is_open = false;     // It is unpinned, or CPU-only and so awaits a GPU build.
@@ -50,10 +54,14 @@ struct Subject {
 Subject ResolveSetup(const Matrix& matrix, Setup setup, const Stack& terms,
                      const std::map<std::string, std::string>& image_aliases);
 
+// One setup for each Python environment that holds a GPU package; usually just itself.
+std::vector<Setup> SplitEnvironments(Setup setup);
+
 // The steps of ResolveSetup, in order. `image` is null if there is none or it is not known.
 void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageContents* image,
                      const Stack& terms, Subject& subject);
-void DoubtUnjudgedPackages(const Setup& setup, Subject& subject);
+void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageContents* image, Subject& subject);
+void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& subject);
 void ResolveLibraries(const Matrix& matrix, const Setup& setup, const ImageContents* image,
                       Subject& subject);
 void ResolveDriverAccess(const Matrix& matrix, const Setup& setup, const ImageContents* image,

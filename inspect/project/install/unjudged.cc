@@ -1,91 +1,96 @@
-// GPU packages that a project installs and that no rule can judge.
+// GPU packages that a project installs and that the matrix's rules cannot judge whole.
+
 #include <algorithm>
-#include <set>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "inspect/project/conventions.h"
 #include "inspect/project/install/resolution.h"
+#include "matrix/causes.h"
 #include "matrix/spec/markers.h"
-#include "matrix/spec/terms.h"
+#include "matrix/spec/names.h"
+#include "re2/re2.h"
+#include "util/text.h"
 
 namespace gpucompat {
 namespace {
 
-using Action = Request::Action;
-
-// What each run of an installer asks of torch.
-struct TorchSteps {
-  std::set<int> open;    // It leaves torch's release to the installer.
-  std::set<int> frozen;  // It lists torch's own dependencies, as a lock or `pip freeze` does.
-};
-
-TorchSteps FindTorchSteps(const Setup& setup) {
-  TorchSteps steps;
-  std::set<int> bounded;
-  for (const Request& request : setup.requests) {
-    if (request.name == "torch" || request.name == "pytorch")
-      (request.specifier.is_any() ? steps.open : bounded).insert(request.step);
-    if (request.locked || (absl::StartsWith(request.name, "nvidia-") && request.specifier.Exact()))
-      steps.frozen.insert(request.step);
-  }
-  for (const int step : bounded) steps.open.erase(step);
-  return steps;
-}
-
-// Whether the installer simply takes the release that goes with the torch that is judged.
-bool ComesWithTorch(const Request& request, const TorchSteps& steps, const Subject& subject) {
-  if (Convention("bundled", request.name)) {
-    return subject.places.contains("torch") &&
-           (request.specifier.is_any() || steps.frozen.contains(request.step));
-  }
-  return Convention("companion", request.name) && request.specifier.is_any() &&
-         subject.framework_is_open &&
-         (steps.open.contains(request.step) || subject.framework_is_implied);
-}
-
-// These variables are set for the sake of a package that is compiled as it is installed.
-void DoubtSourceBuilds(const Setup& setup, Subject& subject) {
-  if (std::ranges::none_of(setup.variables, [](const auto& variable) {
-        return Convention("compiles", variable.first).has_value();
-      })) {
+// A prebuilt extension's local version says what it was built for: "cu128.torch2.9.0", "pt20cu118".
+void CheckLocalVersion(const PackageTerm& term, const Build& host, Subject& subject) {
+  static const LazyRE2 kRelease = {R"(torch(\d)\.(\d+)|torch(\d)(\d+)\d|(?:pt|torch)(\d)(\d+))"};
+  static const LazyRE2 kCuda = {R"(cu(1\d))"};
+  static const LazyRE2 kAbi = {"cxx11abi(true|false)"};
+  std::array<std::string, 6> parts;
+  std::string fault;
+  std::string found;
+  if (RE2::PartialMatch(term.local, *kRelease, parts.data(), &parts[1], &parts[2], &parts[3], &parts[4], &parts[5])) {
+    const std::string series = absl::StrCat(parts[0], parts[2], parts[4], ".", parts[1], parts[3], parts[5]);
+    if (Version::Parse(series) != host.version.Series()) fault = absl::StrCat(TitleOf(host.framework), " ", series);
+  } else {
     return;
   }
-  for (Unresolved& line : subject.unresolved) {
-    if (line.matters == Unresolved::Matters::kNever && absl::StrContains(line.message, "git+"))
-      line.matters = Unresolved::Matters::kAlways;
-  }
+  if (host.cuda && RE2::PartialMatch(term.local, *kCuda, &found) && found != absl::StrCat(host.cuda->value[0]))
+    fault = "CUDA " + found;
+  if (!host.abi.value.empty() && RE2::PartialMatch(term.local, *kAbi, &found) && (found == "true") != (host.abi.value == "cxx11"))
+    fault = "the other C++ ABI";
+  if (fault.empty()) return;
+  subject.Add(v1::SEVERITY_ERROR, cause::kExtensionMismatch, subject.places[std::string(ProjectOf(term.name))],
+              absl::StrCat("By its name, this wheel of ", term.name, " is built for ", fault, ", and does not load beside ", host.Label(), "."));
 }
 
 }  // namespace
 
-void DoubtUnjudgedPackages(const Setup& setup, Subject& subject) {
+void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& subject) {
+  const Platform platform = subject.stack.platform();
+  for (const PackageTerm& host : subject.stack.packages) {
+    const auto build = Convention("variants", host.name) ? matrix.builds().Find(host, platform) : std::nullopt;
+    for (const PackageTerm& term : subject.stack.packages) {
+      if (build && !term.local.empty() && !matrix.builds().Find(term, platform)) CheckLocalVersion(term, *build, subject);
+    }
+  }
   const MarkerContext markers{setup.platform, subject.stack.python};
   std::map<std::string, const Request*> installed;
   for (const Request& request : setup.requests) {
-    if (request.action == Action::kConstrain || !IsOfKind(request.name, NameKind::kGpu) ||
-        MarkerHolds(request.marker, markers) == false) {
-      continue;
-    }
-    if (request.action == Action::kRemove) {
+    if (request.action == Request::Action::kRemove) {
       installed.erase(request.name);
-    } else {
+    } else if (request.action != Request::Action::kConstrain && MarkerHolds(request.marker, markers) != false) {
       installed[request.name] = &request;
     }
   }
-  DoubtSourceBuilds(setup, subject);
-  const TorchSteps steps = FindTorchSteps(setup);
+  std::vector<std::string> unread;
   for (const auto& [name, request] : installed) {
-    if (ComesWithTorch(*request, steps, subject)) continue;
-    const std::optional<std::string> framework = Convention("follows", name);
-    subject.Doubt(
-        request->place,
-        absl::StrCat(
-            name, " is not judged: the matrix does not know which ",
-            framework.value_or("framework"), ", CUDA, driver and GPUs it needs",
-            framework ? absl::StrCat(", or which ", *framework, " it would install.") : "."),
-        Unresolved::Matters::kAlways);
+    const bool is_pip = request->installer == Installer::kPip;
+    if (is_pip && Convention("later", name)) {
+      subject.Add(v1::SEVERITY_WARNING, "", request->place,
+                  absl::StrCat(name, " compiles each of its GPU operations when that is first used, and then needs an nvcc of "
+                                     "the framework's CUDA. That was not judged."));
+    } else if (!is_pip && IsOfKind(name, NameKind::kGpu) && !Convention("companion", name) && !request->indirect) {
+      // conda's solver itself matches a companion to its framework.
+      subject.Doubt(request->place,
+                    absl::StrCat(name, " is not judged: the matrix knows only the builds that pip installs."),
+                    Unresolved::Matters::kAlways);
+    } else if (is_pip && !request->locked && !request->without_dependencies && FrameworkOf(name).empty() &&
+               !IsOfKind(name, NameKind::kGpu) && matrix.builds().Find(name) == nullptr) {
+      unread.push_back(name);
+    }
   }
+  // These variables are set for the sake of a package that is compiled as it is installed.
+  const bool compiles = std::ranges::any_of(setup.variables, [](const auto& variable) {
+    const std::optional<std::string> meaning = Convention("compiles", variable.first);
+    return meaning && *meaning != "compiler";
+  });
+  for (Unresolved& line : subject.unresolved) {
+    if (compiles && line.matters == Unresolved::Matters::kNever && absl::StrContains(line.message, "git+"))
+      line.matters = Unresolved::Matters::kAlways;
+  }
+  constexpr std::size_t kMostNamed = 40;
+  if (unread.empty() || subject.stack.packages.empty()) return;
+  if (const std::size_t count = unread.size(); count > kMostNamed + 1) {
+    unread.resize(kMostNamed);
+    unread.push_back(absl::StrCat(count - kMostNamed, " more"));
+  }
+  subject.Doubt(setup.place, absl::StrCat("Not looked into: ", JoinWords(unread), ". --resolve asks the installer what they bring."),
+                Unresolved::Matters::kNever);
 }
 
 }  // namespace gpucompat

@@ -13,6 +13,7 @@
 #include "util/embedded.h"
 
 GPUCOMPAT_EMBEDDED(InstallerOptionTable, gpucompat_installer_options)
+#include "matrix/spec/names.h"
 
 namespace gpucompat {
 namespace {
@@ -44,7 +45,8 @@ bool BringsFramework(const Request& request) {
   return request.action != Request::Action::kConstrain &&
          (Convention(request.installer == Installer::kConda ? "conda" : "framework",
                      request.name) ||
-          Convention("pulls", request.name));
+          Convention("pulls", request.name) ||
+          (request.installer == Installer::kPip && IsOfKind(request.name, NameKind::kGpu)));
 }
 
 // What one command installs of the frameworks.

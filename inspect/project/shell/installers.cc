@@ -14,6 +14,8 @@
 #include "inspect/project/shell/installer_settings.h"
 #include "inspect/project/shell/shell.h"
 #include "re2/re2.h"
+#include "inspect/project/formats/pipfile.h"
+#include "inspect/project/formats/pixi.h"
 
 namespace gpucompat {
 namespace {
@@ -100,7 +102,8 @@ void InstallProject(const ShellCommand& command, const CommandWords& words, cons
                     Shell& shell) {
   ProjectSelection selection{.all_extras = words.Has("--all-extras --all-groups"),
                              .locked = true,
-                             .no_sources = words.Has("--no-sources"),
+                             .without_project = words.Has("--no-install-project --no-root"),
+ .no_sources = words.Has("--no-sources"),
                              .default_groups = !words.Has("--no-default-groups --no-group"),
                              .lock_file = lock};
   for (const std::string& list :
@@ -108,6 +111,9 @@ void InstallProject(const ShellCommand& command, const CommandWords& words, cons
     for (const absl::string_view extra : absl::StrSplit(list, absl::ByAnyChar(", "))) {
       selection.extras.push_back(CanonicalName(extra));
     }
+  }
+  for (const CommandWords::Option& option : words.options()) {
+    if (option.Is("--extra --extras -E --group --with")) shell.setup.extras_used.push_back(option.value);
   }
   ReadContext context = shell.Context();
   context.folder = NormalPath(context.folder, words.Value("--project --directory -C"));
@@ -216,8 +222,7 @@ void RunConda(const ShellCommand& command, Shell& shell) {
   }
   std::string prefix = words.Value("-p --prefix");
   if (!prefix.empty()) prefix = NormalPath(shell.scope.folder, prefix);
-  if (prefix.empty() && !IsOneOf(environment, "base root") && !environment.empty())
-    prefix = "envs/" + environment;
+  if (prefix.empty() && !IsOneOf(environment, "base root") && !environment.empty()) prefix = "envs/" + environment;
   for (std::size_t i = first; i < shell.setup.requests.size(); ++i)
     shell.setup.requests[i].prefix = prefix;
   DoubtUnmodelledOptions("conda", words.options(), first, shell.setup);
@@ -283,6 +288,30 @@ void RunModule(const ShellCommand& command, Shell& shell) {
   }
 }
 
+// Pixi and Pipenv.
+void RunWorkspaceTool(const ShellCommand& command, Shell& shell) {
+  CommandWords words(command.arguments(), "-e --environment --manifest-path --python", true);
+  const std::string verb = words.Shift();
+  const CommandWords rest(words.operands(), "-e --environment --manifest-path --python", verb == "run");
+  const bool is_pixi = command.program() == "pixi";
+  const bool installs = IsOneOf(verb, is_pixi ? "install run shell-hook" : "install sync");
+  ReadContext context = shell.Context();
+  if (const std::string manifest = rest.Value("--manifest-path"); !manifest.empty())
+    context = context.Beside(NormalPath(context.folder, manifest));
+  Request model = shell.setup.NextStep(Installer::kPip);
+  model.prefix = PrefixOf(command, shell);
+  const std::string environment = rest.Has("-e --environment") ? rest.Value("-e --environment") : "default";
+  const bool adds = IsOneOf(verb, "add update upgrade") || rest.Has("-a --all --categories") ||
+                    (verb == "install" && !rest.operands().empty());
+  if (adds || (installs && !(is_pixi ? ReadPixiEnvironment(environment, context) : ReadPipfile(model, context)))) {
+    shell.setup.Doubt(command.place(), absl::StrCat("Cannot tell what ", command.Quoted(), " installs."), Matters::kAlways);
+  }
+  if (verb != "run" || rest.operands().empty()) return;
+  ShellCommand inner = command;
+  inner.words = rest.operands();
+  RunCommand(inner, shell);
+}
+
 void RunPython(const ShellCommand& command, Shell& shell) {
   const auto flag = std::ranges::find(command.words, "-m", &Mention::text);
   const bool runs_module = flag != command.words.end() && flag + 1 != command.words.end();
@@ -303,11 +332,24 @@ void RunPython(const ShellCommand& command, Shell& shell) {
       NoteEnvironment(CommandWords(inner.arguments(), "-p --python --prompt"), shell);
     }
   } else if (absl::StrContains(text, "setup.py install") ||
-             absl::StrContains(text, "setup.py develop")) {
+             absl::StrContains(text, "setup.py develop") || absl::StrContains(text, "setup.py build_ext") ||
+             absl::StrContains(text, "setup.py bdist_wheel")) {
     ReadPipArguments({{".", command.place()}}, shell.setup.NextStep(Installer::kPip),
                      shell.Context());
   } else {
     NotePythonScript(command, shell);
+  }
+}
+
+// For the compilations from `first` on.
+void NoteCompilerSettings(std::size_t first, Shell& shell) {
+  std::vector<Compilation>& compilations = shell.setup.compilations;
+  for (const auto& [name, value] : shell.scope.variables) {
+    for (std::size_t i = first; i < compilations.size(); ++i) {
+      if (Convention("compiles", name) == "targets" && compilations[i].arch_list.text.empty())
+        compilations[i].arch_list = value;
+      if (Convention("compiles", name) == "compiler") shell.setup.compiler = value;
+    }
   }
 }
 
@@ -317,6 +359,7 @@ bool RunInstaller(const ShellCommand& command, Shell& shell) {
   static const LazyRE2 kPip = {R"((?i)pip[\d.]*|\$\{?pip\w*\}?)"};
   static const LazyRE2 kPython = {R"((?i)python[\d.]*|(python)?\$\{?python\w*\}?)"};
   const std::string program = command.program();
+  const std::size_t compiled = shell.setup.compilations.size();
   if (RE2::FullMatch(program, *kPip)) {
     ChoosePython(program, command.place(), shell);
     RunPip(command, false, shell);
@@ -333,7 +376,9 @@ bool RunInstaller(const ShellCommand& command, Shell& shell) {
   } else if (IsOneOf(program, "pyenv virtualenv")) {
     shell.setup.has_own_python |= program == "pyenv";
     for (const Mention& word : command.arguments()) ChoosePython(word.text, word.place, shell);
-  } else if (IsOneOf(program, "pipenv pdm pixi hatch conda-lock")) {
+  } else if (IsOneOf(program, "pixi pipenv")) {
+    RunWorkspaceTool(command, shell);
+  } else if (IsOneOf(program, "pdm hatch conda-lock")) {
     const bool installs = std::ranges::any_of(command.words, [](const Mention& word) {
       return IsOneOf(word.text, "install sync add update create");
     });
@@ -344,6 +389,7 @@ bool RunInstaller(const ShellCommand& command, Shell& shell) {
   } else {
     return false;
   }
+  NoteCompilerSettings(compiled, shell);
   return true;
 }
 

@@ -23,7 +23,7 @@ bool MayInstall(const SourceText& file) {
 
 // A script that is not read, known by its name or by the command that fetches it. In an image it
 // may replace any package. A job's framework is the one of its environment file.
-Matters HowMuchItMatters(const std::string& name, const Shell& shell) {
+Matters HowMuchScriptMatters(const std::string& name, const Shell& shell) {
   if (MentionsFramework(name)) return Matters::kAlways;
   if (Convention("bootstrap", absl::AsciiStrToLower(name))) return Matters::kNever;
   if (shell.setup.kind == Setup::Kind::kContainer) return Matters::kAlways;
@@ -53,7 +53,7 @@ void RunFile(const Mention& file, const std::vector<Mention>& arguments, bool so
     return;
   const auto fetched = shell.downloads.find(NormalPath(shell.scope.folder, file.text));
   const Matters matters =
-      HowMuchItMatters(fetched == shell.downloads.end() ? file.text : fetched->second, shell);
+      HowMuchScriptMatters(fetched == shell.downloads.end() ? file.text : fetched->second, shell);
   if (matters == Matters::kNever) return;
   shell.setup.Doubt(file.place,
                     StrCat("Cannot read the script ", Quoted(file.text, file.place), "."), matters);
@@ -61,7 +61,7 @@ void RunFile(const Mention& file, const std::vector<Mention>& arguments, bool so
 
 void NoteFetchedScript(const std::string& fetch, const Place& place, Shell& shell) {
   shell.setup.Doubt(place, "Cannot read the script that is piped into the shell.",
-                    HowMuchItMatters(fetch, shell));
+                    HowMuchScriptMatters(fetch, shell));
 }
 
 void RunShell(const ShellCommand& command, Shell& shell) {
@@ -112,7 +112,7 @@ void RunExecutable(const ShellCommand& command, Shell& shell) {
     RunFile(command.words[0], command.arguments(), false, shell);
   } else if (file && MayInstall(*file)) {
     shell.setup.Doubt(command.place(), StrCat("Cannot tell what ", command.Quoted(), " installs."),
-                      HowMuchItMatters(command.program(), shell));
+                      HowMuchScriptMatters(command.program(), shell));
   }
 }
 
@@ -129,7 +129,7 @@ void NotePythonScript(const ShellCommand& command, Shell& shell) {
   // A program's help and error messages mention pip too, so its name has to agree.
   if (!HasConventionalWord("installs", name) || (file && !MayInstall(*file))) return;
   shell.setup.Doubt(command.place(), StrCat("Cannot tell what ", command.Quoted(), " installs."),
-                    HowMuchItMatters(name, shell));
+                    HowMuchScriptMatters(name, shell));
 }
 
 bool RunScriptCommand(const ShellCommand& command, Shell& shell) {

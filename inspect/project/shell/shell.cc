@@ -283,6 +283,7 @@ void Shell::Set(const std::string& name, Mention value) {
       if (!before.contains(std::string(entry))) loader_entries[std::string(entry)] = value.place;
     }
   }
+  if (value.place.written.empty()) setup.assigned[name] = value;
   scope.variables[name] = std::move(value);
 }
 
@@ -328,8 +329,7 @@ void RunScript(const SourceText& script, Shell& shell) {
   ScriptRunner(Tokenize(script), shell).Run();
 }
 
-Setup ReadJobScript(const SourceText& script, const std::string& project_folder,
-                    Platform platform) {
+Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform, const Overlay& overlay) {
   static const LazyRE2 kGpuType = {
       R"((?m)^#SBATCH\s[^#\n]*(?:--gres[= ]"?gpu:|--gpus(?:-per-\w+)?[= ]|-G ?)([A-Za-z][\w-]*))"};
   static const LazyRE2 kImage = {R"((?m)^#SBATCH\s[^#\n]*--container-image[= ]"?([^\s"]+))"};
@@ -338,7 +338,7 @@ Setup ReadJobScript(const SourceText& script, const std::string& project_folder,
                         .place = {script.start.file},
                         .platform = platform,
                         .files = {script.start.file}},
-              .files = FileView::OfDisk(),
+              .files = FileView::OfDisk(&overlay),
               .scope = {NormalPath(script.start.file, "..")}};
   // Jobs are submitted from the project's top as often as from beside the script.
   for (const std::string& name :

@@ -81,6 +81,6 @@ void NotePythonScript(const ShellCommand& command, Shell& shell);
 bool RunInstaller(const ShellCommand& command, Shell& shell);
 
 // A script for Slurm or another batch scheduler.
-Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform);
+Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform, const Overlay& overlay);
 
 }  // namespace gpucompat

@@ -1,0 +1,260 @@
+#include "gate/edits.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "inspect/project/conventions.h"
+#include "inspect/project/install/installs.h"
+#include "matrix/evidence/question.h"
+#include "matrix/explain/change.h"
+#include "matrix/spec/names.h"
+#include "matrix/spec/terms.h"
+#include "re2/re2.h"
+#include "util/text.h"
+
+namespace gpucompat {
+namespace {
+
+using absl::StrCat;
+
+// The publisher's index for a build that the default one lacks; otherwise empty.
+std::string IndexOf(const Build& build) {
+  return absl::StartsWith(build.pip_options, "--") ? build.pip_options.substr(build.pip_options.rfind(' ') + 1) : "";
+}
+
+std::string SedCommand(const v1::Edit& edit) {
+  const auto escaped = [](const std::string& text, const char* special) {
+    std::string out;
+    for (const char letter : text) absl::StrAppend(&out, absl::StrContains(special, letter) ? "\\" : "", std::string(1, letter));
+    return out;
+  };
+  const std::string script = edit.before().empty()
+                                 ? StrCat(edit.line(), "i ", escaped(edit.after(), "\\"))
+                                 : StrCat(edit.line(), "s|", escaped(edit.before(), "\\|.*[^$"), "|", escaped(edit.after(), "\\|&"), "|");
+  return StrCat("sed -i ", ShellQuote(script), " ", absl::StartsWith(edit.file(), "-") ? "./" : "", ShellQuote(edit.file()));
+}
+
+// The edits of one fix.
+class Editor {
+ public:
+  Editor(const Subject& subject, const Overlay& overlay) : subject_(subject), overlay_(overlay) {}
+
+  // Where the text stands at `place`, or else in the variable that it comes from.
+  bool Replace(const Place& place, const std::string& before, const std::string& after) {
+    if (before == after || Add(place, before, after)) return true;
+    return std::ranges::any_of(subject_.setup.assigned, [&](const auto& entry) {
+      const auto& [name, value] = entry;
+      if (!absl::StrContains(LineAt(place), name) || value.text.empty()) return false;
+      if (absl::StrContains(value.text, before)) return Add(value.place, before, after);
+      // The variable is one part of the text, and the rest stays.
+      const std::size_t at = before.find(value.text);
+      if (at == std::string::npos) return false;
+      absl::string_view part = after;
+      return absl::ConsumePrefix(&part, before.substr(0, at)) && absl::ConsumeSuffix(&part, before.substr(at + value.text.size())) &&
+             Add(value.place, value.text, std::string(part));
+    });
+  }
+
+  bool ChangePackages(const std::vector<const Build*>& builds, const Stack& stack) {
+    std::vector<std::string> unnamed;  // They need a line of their own.
+    std::string index;
+    const Request* anchor = nullptr;
+    for (const Build* build : builds) {
+      const auto request = subject_.requests.find(build->framework);
+      const bool is_named = request != subject_.requests.end();
+      const bool has_index = is_named && ChangeIndex(request->second, *build);
+      if (!has_index && index.empty()) index = IndexOf(*build);
+      const std::string line = RequirementLines({build}, stack).back();
+      if (!is_named && !build->is_default) unnamed.push_back(line);
+      if (is_named && !ChangeRequirement(request->second, *build, line)) return false;
+      if (is_named && anchor == nullptr) anchor = &request->second;
+    }
+    if (anchor == nullptr && !subject_.requests.empty()) anchor = &subject_.requests.begin()->second;
+    if (!index.empty()) unnamed.insert(unnamed.begin(), "--extra-index-url " + index);
+    if (unnamed.empty() || anchor == nullptr) return unnamed.empty();
+    const std::string word = WordOf(*anchor);
+    if (absl::StartsWith(LineAt(anchor->place), word) && !word.empty() && !absl::EndsWith(LineAt(anchor->place), "\\")) {
+      for (const std::string& line : unnamed) Insert(anchor->place, line);
+      return true;
+    }
+    // On a command line they go before the package's name.
+    const std::string written = absl::StrContains(LineAt(anchor->place), "\"" + word) ? "\"" + word
+                                : absl::StrContains(LineAt(anchor->place), "'" + word) ? "'" + word : word;
+    return !word.empty() && Add(anchor->place, " " + written.substr(0, written.size() - word.size() + anchor->name.size()),
+                                StrCat(" ", absl::StrJoin(unnamed, " "), " ", written.substr(0, written.size() - word.size() + anchor->name.size())));
+  }
+
+  // Sets the fix's edits and commands, if the files then work.
+  bool Finish(absl::FunctionRef<bool(const Overlay&)> mends, v1::Fix& fix) {
+    // From the last line up, so that a new line moves none that is still to be changed.
+    std::ranges::stable_sort(edits_, {}, [](const v1::Edit& edit) {
+      return std::tuple(edit.file(), -std::int64_t{edit.line()}, edit.before().empty());
+    });
+    Overlay edited = overlay_;
+    for (const v1::Edit& edit : edits_) {
+      // What would be masked when it is printed could not be applied.
+      if (edit.file() == "-" || Printable(edit.before() + edit.after()) != edit.before() + edit.after()) return false;
+      std::vector<std::string>& lines = files_.at(edit.file());
+      std::string& line = lines[edit.line() - 1];
+      const std::size_t at = line.find(edit.before());
+      if (at == std::string::npos) return false;
+      line.replace(at, edit.before().size(), edit.after() + (edit.before().empty() ? "\n" : ""));
+      edited[edit.file()] = absl::StrJoin(lines, "\n");
+    }
+    if (edits_.empty() || !mends(edited)) return false;
+    fix.clear_commands();
+    for (v1::Edit& edit : edits_) {
+      fix.add_commands(Printable(SedCommand(edit)));
+      edit.set_file(Printable(edit.file()));
+      *fix.add_edits() = std::move(edit);
+    }
+    return true;
+  }
+
+ private:
+  const std::string& LineAt(const Place& place) {
+    static const std::string kNone;
+    const auto [lines, is_new] = files_.try_emplace(place.file);
+    if (const auto source = is_new ? ReadSource(place.file, overlay_) : absl::CancelledError(); source.ok())
+      lines->second = absl::StrSplit(source->text, '\n');
+    return place.line > 0 && place.line <= std::ssize(lines->second) ? lines->second[static_cast<std::size_t>(place.line - 1)] : kNone;
+  }
+
+  void Insert(const Place& place, const std::string& after, const std::string& before = "") {
+    v1::Edit& edit = edits_.emplace_back();
+    edit.set_file(place.file);
+    edit.set_line(static_cast<std::uint32_t>(place.line));
+    edit.set_before(before);
+    edit.set_after(after);
+  }
+
+  bool Add(const Place& place, const std::string& before, const std::string& after) {
+    if (before.empty() || !absl::StrContains(LineAt(place), before)) return false;
+    const bool is_repeated = std::ranges::any_of(edits_, [&](const v1::Edit& edit) {
+      return edit.file() == place.file && std::cmp_equal(edit.line(), place.line) && edit.before() == before;
+    });
+    if (!is_repeated) Insert(place, after, before);
+    return true;
+  }
+
+  // The requirement as it is written, without quotes or a marker; empty if it is not found.
+  std::string WordOf(const Request& request) {
+    const RE2 word(StrCat(R"((?i)(?:^|[\s"'])()", absl::StrReplaceAll(request.name, {{"-", "[-_.]"}}),
+                          R"((?:\[[^\]]*\])?(?:\s*[<>=!~]=?=?\s*[^\s"';,]+(?:\s*,\s*[<>=!~]=?\s*[^\s"';,]+)*)?)(?:$|[\s"';]))"));
+    std::string written;
+    RE2::PartialMatch(LineAt(request.place), word, &written);
+    return written;
+  }
+
+  bool ChangeRequirement(const Request& request, const Build& build, const std::string& line) {
+    if (absl::StrContains(request.index, ".whl")) return absl::StrContains(line, " @ ") && Add(request.place, request.index, line.substr(line.find(" @ ") + 3));
+    const std::string word = WordOf(request);
+    if (!absl::StrContains(word, '$')) {
+      // The first occurrence is replaced, which must not be part of another package's name.
+      const std::string& text = LineAt(request.place);
+      const bool is_bare = word.size() == request.name.size() && text.find(word) != text.rfind(word);
+      return word == line || (is_bare ? Add(request.place, word + " ", line + " ") : Add(request.place, word, line));
+    }
+    const std::optional<Version> old = request.specifier.Named();
+    return old && Replace(request.place, old->ToString(), build.version.ToString());
+  }
+
+  // Returns whether the request then has the index that the build needs.
+  bool ChangeIndex(const Request& request, const Build& build) {
+    std::vector<std::string> indexes = request.other_indexes;
+    indexes.push_back(request.index);
+    return absl::StartsWith(build.variant, "cu") && std::ranges::any_of(indexes, [&](const std::string& index) {
+      const std::string variant = VariantOfIndex(index);
+      return !variant.empty() && !absl::StrContains(index, ".whl") && !absl::EndsWith(index, ".html") &&
+             Replace(request.index_place, "/" + variant, "/" + build.variant);
+    });
+  }
+
+  const Subject& subject_;
+  const Overlay& overlay_;
+  std::map<std::string, std::vector<std::string>> files_;
+  std::vector<v1::Edit> edits_;
+};
+
+// For a project whose own tool keeps its files in step. Empty for any other.
+Commands AddCommands(const Subject& subject, const std::vector<const Build*>& builds, const Stack& stack) {
+  const auto locked = std::ranges::find_if(builds, [&](const Build* build) {
+    const auto request = subject.requests.find(build->framework);
+    return request != subject.requests.end() && !request->second.tool.empty() && request->second.tool != "uv pip" &&
+           request->second.installer == Installer::kPip;
+  });
+  if (locked == builds.end()) return {};
+  const std::string& tool = subject.requests.at((*locked)->framework).tool;
+  std::string words;
+  const Build* indexed = nullptr;
+  for (const Build* build : builds) {
+    absl::StrAppend(&words, words.empty() ? "" : " ", ShellQuote(RequirementLines({build}, stack).back()));
+    if (!IndexOf(*build).empty()) indexed = build;
+  }
+  if (indexed == nullptr) return CommandsFor("add-" + tool, {words});
+  return CommandsFor(StrCat("add-", tool, "-index"), {words, indexed->variant, ShellQuote(IndexOf(*indexed))});
+}
+
+void RestateFix(const Matrix& matrix, const Subject& subject, const Overlay& overlay,
+                absl::FunctionRef<bool(const Overlay&)> mends, v1::Fix& fix) {
+  const absl::StatusOr<Stack> stack = ParseStack({fix.stack().begin(), fix.stack().end()});
+  if (!stack.ok() || fix.actions().empty()) return;
+  const Question after(matrix, *stack);
+  std::vector<const Build*> builds = BuildsToInstall(after);
+  std::erase_if(builds, [&](const Build* build) { return std::ranges::count(fix.actions(), build->framework, &v1::Action::name) == 0; });
+  const bool changes_image = std::ranges::count(fix.actions(), "image", &v1::Action::name) > 0;
+  if (std::ssize(builds) + (changes_image ? 1 : 0) != fix.actions_size()) return;
+  Editor editor(subject, overlay);
+  const Mention& image = subject.setup.image;
+  if ((!changes_image || editor.Replace(image.place, image.text, stack->image)) &&
+      (builds.empty() || editor.ChangePackages(builds, *stack)) && editor.Finish(mends, fix))
+    return;
+  const Commands commands = changes_image ? Commands() : AddCommands(subject, builds, *stack);
+  if (!commands.empty()) fix.mutable_commands()->Assign(commands.begin(), commands.end());
+}
+
+}  // namespace
+
+void RestateAsEdits(const Matrix& matrix, const Subject& subject, const std::vector<Stack>& hosts,
+                    const Overlay& overlay, absl::FunctionRef<bool(const Overlay&)> mends, std::vector<v1::Fix>& fixes) {
+  for (v1::Fix& fix : fixes) RestateFix(matrix, subject, overlay, mends, fix);
+  const auto offer = [&](const Place& place, const std::string& before, const std::string& after, const std::string& summary) {
+    Editor editor(subject, overlay);
+    v1::Fix fix;
+    fix.set_summary(Printable(summary));
+    fix.set_kind(v1::FIX_KIND_ENVIRONMENT);
+    if (!editor.Replace(place, before, after) || !editor.Finish(mends, fix)) return false;
+    fixes.insert(fixes.begin(), std::move(fix));
+    return true;
+  };
+  constexpr int kMostExtrasTried = 16;
+  int tried = 0;
+  for (const Mention& used : subject.setup.extras_used) {
+    for (const std::string& extra : subject.setup.extras_offered) {
+      if (extra != used.text && HasConventionalWord("nvidia", extra) && ++tried <= kMostExtrasTried &&
+          offer(used.place, used.text, extra, StrCat("Install the project's own extra ", extra, " in place of ", used.text)))
+        return;
+    }
+  }
+  std::set<std::string> capabilities;
+  for (const Stack& host : hosts) {
+    for (const std::string& name : GpusOf(matrix, host)) {
+      for (const Gpu* gpu : matrix.gpus().Find(name)) capabilities.insert(gpu->capability.ToString());
+    }
+  }
+  for (const Compilation& compilation : subject.setup.compilations) {
+    const Mention& list = compilation.arch_list;
+    std::erase_if(capabilities, [&](const std::string& one) { return absl::StrContains(list.text, one); });
+    if (list.text.empty() || capabilities.empty()) continue;
+    // An unquoted list has one entry, and gets its quotes here.
+    const std::string longer = StrCat(list.text, ";", absl::StrJoin(capabilities, ";"));
+    const std::string summary = StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "), " too");
+    if (offer(list.place, "=" + list.text, StrCat("=\"", longer, "\""), summary) || offer(list.place, list.text, longer, summary)) return;
+  }
+}
+
+}  // namespace gpucompat

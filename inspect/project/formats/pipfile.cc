@@ -1,0 +1,55 @@
+#include "inspect/project/formats/pipfile.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "inspect/project/formats/python_project.h"
+#include "matrix/spec/markers.h"
+
+namespace gpucompat {
+
+bool ReadPipfile(Request model, const ReadContext& context) {
+  Setup& setup = *context.setup;
+  TomlFile file = ReadToml("Pipfile", context);
+  if (const std::optional<SourceText> source = context.Read("Pipfile.lock")) {
+    absl::StatusOr<Node> lock = ParseYaml(*source);
+    if (!lock.ok())
+      setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."), Unresolved::Matters::kAlways);
+    file = {source->start.file, std::move(lock).value_or(Node())};
+    model.locked = model.indirect = true;
+  }
+  model.tool = "pipenv";
+  const Node& settings = model.locked ? file.root["_meta"] : file.root;
+  const Node& sources = settings[model.locked ? "sources" : "source"];
+  for (const char* key : {"python_version", "python_full_version"}) {
+    const Node& python = settings["requires"][key];
+    if (const std::optional<Version> version = ParsePython(python.text))
+      setup.python = {Specifier::Series(version->Series()), {file.name, python.line}};
+  }
+  for (const Node& entry : file.root[model.locked ? "default" : "packages"].children) {
+    if (!context.files->budget().Spend(Budget::kPerRequirement + Budget::kPerItem * sources.children.size())) break;
+    Request request = model;
+    request.place = {file.name, entry.line};
+    // A package comes from the source that it names, or else from the first.
+    for (const Node& source : sources.children) {
+      if (source["name"].text != entry["index"].text && &source != sources.children.data()) continue;
+      request.index = source["url"].text;
+      request.index_place = {file.name, source["url"].line};
+    }
+    std::string marker = entry["markers"].text;
+    for (const char* key : {"sys_platform", "platform_machine", "platform_system", "os_name"}) {
+      if (entry[key]) marker = BothMarkers(marker, absl::StrCat(key, " ", entry[key].text));
+    }
+    const std::string version = entry.is_text() ? entry.text : entry["version"].text;
+    const std::string location = entry["file"].text + entry["path"].text + (entry["git"] ? "git+" + entry["git"].text : "");
+    if (location == ".") {
+      ReadPythonProject({.extras = entry["extras"].Texts()}, request, context);
+      continue;
+    }
+    AddRequirement(absl::StrCat(entry.key, "[", absl::StrJoin(entry["extras"].Texts(), ","), "]",
+                                location.empty() ? (version == "*" ? "" : version) : " @ " + location, ";", marker),
+                   std::move(request), setup);
+  }
+  return !file.name.empty();
+}
+
+}  // namespace gpucompat

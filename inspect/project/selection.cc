@@ -1,0 +1,248 @@
+#include "inspect/project/selection.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "inspect/project/conventions.h"
+#include "matrix/spec/names.h"
+
+namespace gpucompat {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string HomeOf(const Candidate& candidate) { return NormalPath(candidate.file().path, ".."); }
+
+// A word of the file's or service's own name counts, and the whole name of a folder.
+bool IsNamedAs(absl::string_view kind, const Candidate& candidate) {
+  const fs::path path = fs::path(candidate.file().path).lexically_relative(candidate.file().root);
+  const std::string own = candidate.asks_for_gpu ? candidate.subject.name.substr(candidate.file().path.size()) : "";
+  return HasConventionalWord(kind, path.filename().string() + own) ||
+         std::ranges::any_of(path.parent_path(), [&](const fs::path& folder) {
+           std::string name = absl::AsciiStrToLower(folder.string());
+           for (const char* prefix : {".", "docker-", "docker_"}) name = std::string(absl::StripPrefix(name, prefix));
+           return Convention(kind, name).has_value();
+         });
+}
+
+class SubjectChooser {
+ public:
+  SubjectChooser(const Matrix& matrix, std::vector<Candidate> candidates, Project& project)
+      : matrix_(matrix), candidates_(std::move(candidates)), project_(project) {}
+
+  void Run(const std::function<Subject(const Setup&)>& resolve) {
+    DropIdleWorkloads();
+    DropIncluded();
+    DropAside();
+    DropSuperseded();
+    JoinEnvironments(resolve);
+    const bool any = Any([](const Candidate& one) { return one.subject.has_gpu_stack; });
+    Drop([&](const Candidate& one) { return any && !one.subject.has_gpu_stack ? "it holds no GPU stack" : ""; });
+    for (Candidate& one : candidates_) project_.subjects.push_back({std::move(one.subject), std::move(one.origins)});
+  }
+
+ private:
+  using ByFolder = std::map<std::string, std::vector<Candidate*>>;
+  static constexpr const char* kUnlisted = "-";  // As a reason: another subject stands for it.
+
+  bool Any(auto holds) const { return std::ranges::any_of(candidates_, holds); }
+
+  // `why` is empty for a candidate that stays, and sees all of them.
+  void Drop(auto why) {
+    std::vector<std::string> reasons;
+    std::ranges::transform(candidates_, std::back_inserter(reasons), why);
+    std::vector<Candidate> kept;
+    for (std::size_t i = 0; i < reasons.size(); ++i) {
+      if (reasons[i].empty()) {
+        kept.push_back(std::move(candidates_[i]));
+      } else if (reasons[i] != kUnlisted) {
+        project_.skipped.push_back({reasons[i], {candidates_[i].subject.name}});
+      }
+    }
+    candidates_ = std::move(kept);
+  }
+
+  bool IsOnCudaImage(const Candidate& candidate) const {
+    const std::optional<ImageContents> image = matrix_.images().Find(candidate.subject.stack.image);
+    return candidate.asks_for_gpu == true || (image && image->cuda && !image->cpu_only);
+  }
+
+  bool IsCpuOnly(const Candidate& candidate) const {
+    const Stack& stack = candidate.subject.stack;
+    return !IsOnCudaImage(candidate) && std::ranges::any_of(stack.packages, [&](const PackageTerm& term) {
+      const auto build = FrameworkOf(term.name).empty() ? std::nullopt : matrix_.builds().Find(term, stack.platform());
+      return build && !build->has_gpu_code;
+    });
+  }
+
+  // A database or proxy beside the GPU's services, and an image that the project itself builds.
+  void DropIdleWorkloads() {
+    std::set<std::string> with_gpus;
+    for (const Candidate& one : candidates_) {
+      if (one.asks_for_gpu == true) with_gpus.insert(one.file().path);
+    }
+    const bool builds = Any([](const Candidate& one) {
+      return !one.is_pulled && one.subject.kind == Setup::Kind::kContainer && one.subject.has_framework;
+    });
+    Drop([&](const Candidate& one) {
+      if (one.asks_for_gpu == false &&
+          (with_gpus.contains(one.file().path) || one.file().kind == FileKind::kCog || (one.is_pulled && !IsOnCudaImage(one))))
+        return "it asks for no GPU";
+      return one.is_pulled && builds && !one.is_named() && one.subject.stack.image.empty()
+                 ? "its image is not known, and is taken to be the one that the project builds"
+                 : "";
+    });
+  }
+
+  // Of two files that include each other, the first stays.
+  void DropIncluded() {
+    std::multimap<std::string, const Candidate*> users;
+    for (const Candidate& outer : candidates_) {
+      if (!outer.is_named() && !WhyAside(outer, true).empty()) continue;
+      for (const std::string& file : outer.subject.setup.files) {
+        if (file != outer.file().path) users.emplace(file, &outer);
+      }
+    }
+    const auto is_used = [&](const std::string& file, auto by) {
+      const auto [first, last] = users.equal_range(file);
+      return std::any_of(first, last, [&](const auto& entry) { return by(*entry.second); });
+    };
+    Drop([&](const Candidate& inner) {
+      const bool included = is_used(inner.file().path, [&](const Candidate& outer) {
+        return (!inner.subject.setup.files.contains(outer.file().path) || &outer < &inner) &&
+               (!inner.is_named() || inner.file().kind != FileKind::kDockerfile || outer.is_named());
+      });
+      // `pip install .` reads a project but not its lock, which is then no second thing to ship.
+      const bool unused_lock = inner.file().kind == FileKind::kLock && !inner.is_named() &&
+                               is_used(NormalPath(inner.file().path, "../pyproject.toml"),
+                                       [](const Candidate& outer) { return !outer.is_environment(); });
+      return included || unused_lock ? kUnlisted : "";
+    });
+  }
+
+  // A name alone never sets aside what is built on a CUDA image, nor the only image.
+  std::string WhyAside(const Candidate& candidate, bool has_other_image) const {
+    if (IsNamedAs("elsewhere", candidate) && !IsNamedAs("nvidia", candidate) && !IsOnCudaImage(candidate))
+      return "its name says that it is not for NVIDIA GPUs";
+    if (candidate.subject.stack.platform().arch != Arch::kAarch64 && IsNamedAs("arm", candidate))
+      return "its name says that it is for Arm; give arch=aarch64";
+    if (IsNamedAs("aside", candidate) && (has_other_image || candidate.subject.kind != Setup::Kind::kContainer))
+      return "its name says that it does not ship";
+    if (candidate.subject.framework_is_implied && candidate.is_environment()) return "it names no framework itself";
+    return "";
+  }
+
+  void DropAside() {
+    const auto ships = [&](const Candidate& one) {
+      return (one.is_named() || WhyAside(one, true).empty()) && one.subject.has_gpu_stack;
+    };
+    if (!Any([&](const Candidate& one) { return ships(one) && (one.subject.has_framework || IsNamedAs("nvidia", one)); })) return;
+    const bool has_image = Any([&](const Candidate& one) { return ships(one) && one.subject.kind == Setup::Kind::kContainer; });
+    std::map<std::string, std::string> for_gpus;  // By folder, a file whose name says so.
+    for (const Candidate& one : candidates_) {
+      if (ships(one) && IsNamedAs("nvidia", one) && !IsCpuOnly(one)) for_gpus.try_emplace(HomeOf(one), one.subject.name);
+    }
+    Drop([&](const Candidate& one) {
+      if (one.is_named()) return std::string();
+      const auto twin = for_gpus.find(HomeOf(one));
+      if (twin != for_gpus.end() && !IsNamedAs("nvidia", one) && IsCpuOnly(one))
+        return absl::StrCat("it is for the CPU, and ", twin->second, " for the GPU");
+      return WhyAside(one, has_image);
+    });
+  }
+
+  // A project's ranges only say what it could run on, where an image or a pinned file beside them
+  // says what it does run on.
+  void DropSuperseded() {
+    ByFolder firm;
+    std::map<std::string, std::string> recipes;  // Of Apptainer, by the stem of their names.
+    for (Candidate& one : candidates_) {
+      if (one.subject.kind == Setup::Kind::kContainer) {
+        for (const std::string& folder : FoldersAbove(one.file())) firm[folder].push_back(&one);
+      } else if (one.is_environment() && !one.subject.framework_is_open) {
+        firm[HomeOf(one)].push_back(&one);
+      }
+      if (one.file().kind == FileKind::kApptainer) recipes[fs::path(one.file().path).stem()] = one.subject.name;
+    }
+    Drop([&](const Candidate& open) {
+      const std::string& image_file = open.subject.setup.image_file;
+      const auto recipe = recipes.size() == 1 ? recipes.begin() : recipes.find(fs::path(image_file).stem());
+      if (!image_file.empty() && recipe != recipes.end())
+        return absl::StrCat("it is taken to run in the image that ", recipe->second, " builds");
+      if (open.is_named() || !open.is_environment() || !open.subject.framework_is_open) return std::string();
+      for (const Candidate* other : firm[HomeOf(open)]) {
+        const bool same_frameworks = std::ranges::any_of(open.subject.stack.packages, [&](const PackageTerm& package) {
+          return other->subject.places.contains(std::string(ProjectOf(package.name))) ||
+                 (other->subject.stack.packages.empty() && other->subject.has_framework);
+        });
+        const bool is_library = open.file().kind == FileKind::kPyproject || open.file().kind == FileKind::kSetupScript;
+        if (same_frameworks && other->file().path != open.file().path && (!other->is_environment() || is_library))
+          return other->subject.name + " settles which framework ships";
+      }
+      return std::string();
+    });
+  }
+
+  // With the environments that are nearest above it, or were named with it.
+  void JoinEnvironments(const std::function<Subject(const Setup&)>& resolve) {
+    ByFolder environments;
+    for (Candidate& one : candidates_) {
+      if (!one.is_environment() || !one.subject.has_framework || one.file().kind == FileKind::kCog) continue;
+      const std::string home = HomeOf(one);
+      environments[home].push_back(&one);
+      if (one.is_named()) environments[""].push_back(&one);
+      if (fs::path(home).filename() == "requirements") environments[NormalPath(home, "..")].push_back(&one);
+    }
+    std::vector<Candidate> joined;
+    std::set<const Candidate*> taken;
+    for (const Candidate& user : candidates_) {
+      const bool wants = user.subject.has_gpu_stack || user.is_named() || user.subject.places.contains("unknown module");
+      if (user.is_environment() || user.subject.has_framework || user.is_pulled || !wants) continue;
+      for (const std::string& folder : user.is_named() ? std::vector<std::string>{""} : FoldersAbove(user.file())) {
+        for (const Candidate* environment : environments[folder]) {
+          Setup setup = user.subject.setup;
+          setup.Append(environment->subject.setup);
+          absl::StrAppend(&setup.name, " + ", environment->subject.name);
+          joined.push_back({{user.file(), environment->file()}, resolve(setup)});
+          taken.insert({&user, environment});
+        }
+        if (taken.contains(&user)) break;
+      }
+    }
+    Drop([&](const Candidate& one) { return taken.contains(&one) ? kUnlisted : ""; });
+    std::ranges::move(joined, std::back_inserter(candidates_));
+  }
+
+  const Matrix& matrix_;
+  std::vector<Candidate> candidates_;
+  Project& project_;
+};
+
+}  // namespace
+
+std::vector<std::string> FoldersAbove(const ProjectFile& file) {
+  constexpr std::size_t kMostFolders = 8;
+  std::vector<std::string> folders = {NormalPath(file.path, "..")};
+  std::error_code ignored;
+  const auto is_top = [&](const std::string& folder) {
+    return fs::equivalent(folder, file.root.empty() ? "." : file.root, ignored) ||
+           fs::exists(folder + "/.git", ignored);
+  };
+  while (!is_top(folders.back()) && folders.size() < kMostFolders)
+    folders.push_back(NormalPath(folders.back(), ".."));
+  if (is_top(folders.back())) return folders;
+  // A file that lies elsewhere has a project around it only if its folder's name says so.
+  folders.resize(Convention("tooling", fs::path(folders[0]).filename().string()) ? 2 : 1);
+  return folders;
+}
+
+void SelectSubjects(const Matrix& matrix, std::vector<Candidate> candidates,
+                    const std::function<Subject(const Setup&)>& resolve, Project& project) {
+  SubjectChooser(matrix, std::move(candidates), project).Run(resolve);
+}
+
+}  // namespace gpucompat
