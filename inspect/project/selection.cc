@@ -73,10 +73,17 @@ class SubjectChooser {
 
   bool IsCpuOnly(const Candidate& candidate) const {
     const Stack& stack = candidate.subject.stack;
-    return !IsOnCudaImage(candidate) && std::ranges::any_of(stack.packages, [&](const PackageTerm& term) {
-      const auto build = FrameworkOf(term.name).empty() ? std::nullopt : matrix_.builds().Find(term, stack.platform());
-      return build && !build->has_gpu_code;
-    });
+    const auto any_build = [&](auto holds) {
+      return std::ranges::any_of(stack.packages, [&](const PackageTerm& term) {
+        const auto build = term.range ? std::nullopt : matrix_.builds().Find(term, stack.platform());
+        return build && holds(*build);
+      });
+    };
+    if (IsOnCudaImage(candidate) || stack.cuda) return false;
+    if (any_build([](const Build& build) { return build.is_cpu_build && !FrameworkOf(build.package).empty(); })) return true;
+    // Its packages serve the processor too, and nothing gives them CUDA.
+    return !stack.image.empty() && any_build([](const Build& build) { return Convention("either", build.package).has_value(); }) &&
+           !any_build([](const Build& build) { return build.UsesWheels(); });
   }
 
   // A database or proxy beside the GPU's services, and an image that the project itself builds.
@@ -101,6 +108,16 @@ class SubjectChooser {
   // Of two files that include each other, the first stays.
   void DropIncluded() {
     std::multimap<std::string, const Candidate*> users;
+    // A setup.py that only passes a requirements file on says nothing of its own.
+    std::set<std::string> lists;
+    for (const Candidate& one : candidates_) {
+      if (one.file().kind == FileKind::kRequirements) lists.insert(one.file().path);
+    }
+    Drop([&](const Candidate& one) {
+      const bool passes_on = one.file().kind == FileKind::kSetupScript && one.subject.setup.compilations.empty() &&
+                             std::ranges::all_of(one.subject.setup.requests, [&](const Request& request) { return lists.contains(request.place.file); });
+      return passes_on && !one.is_named() && !one.subject.setup.requests.empty() ? kUnlisted : "";
+    });
     for (const Candidate& outer : candidates_) {
       if (!outer.is_named() && !WhyAside(outer, true).empty()) continue;
       for (const std::string& file : outer.subject.setup.files) {
@@ -142,15 +159,24 @@ class SubjectChooser {
     };
     if (!Any([&](const Candidate& one) { return ships(one) && (one.subject.has_framework || IsNamedAs("nvidia", one)); })) return;
     const bool has_image = Any([&](const Candidate& one) { return ships(one) && one.subject.kind == Setup::Kind::kContainer; });
-    std::map<std::string, std::string> for_gpus;  // By folder, a file whose name says so.
+    const auto for_gpus = std::ranges::find_if(candidates_, [&](const Candidate& one) {
+      return ships(one) && (IsNamedAs("nvidia", one) || one.asks_for_gpu == true) && !IsCpuOnly(one);
+    });
+    std::map<std::string, std::string> chosen_in;  // By folder, an image that installs one of its files.
     for (const Candidate& one : candidates_) {
-      if (ships(one) && IsNamedAs("nvidia", one) && !IsCpuOnly(one)) for_gpus.try_emplace(HomeOf(one), one.subject.name);
+      for (const Request& request : one.subject.setup.requests) {
+        if (one.subject.kind == Setup::Kind::kContainer && one.subject.has_framework &&
+            absl::EndsWith(request.place.file, ".txt") && !chosen_in.contains(NormalPath(request.place.file, "..")) && ships(one))
+          chosen_in[NormalPath(request.place.file, "..")] = one.subject.name;
+      }
     }
     Drop([&](const Candidate& one) {
       if (one.is_named()) return std::string();
-      const auto twin = for_gpus.find(HomeOf(one));
-      if (twin != for_gpus.end() && !IsNamedAs("nvidia", one) && IsCpuOnly(one))
-        return absl::StrCat("it is for the CPU, and ", twin->second, " for the GPU");
+      if (for_gpus != candidates_.end() && !IsNamedAs("nvidia", one) && IsCpuOnly(one))
+        return absl::StrCat("it is for the CPU, and ", for_gpus->subject.name, " for the GPU");
+      const auto user = chosen_in.find(HomeOf(one));
+      if (user != chosen_in.end() && one.file().kind == FileKind::kRequirements && WhyAside(one, has_image).empty())
+        return user->second + " ships, and installs other files of that folder";
       return WhyAside(one, has_image);
     });
   }

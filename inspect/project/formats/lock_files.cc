@@ -60,7 +60,8 @@ class UvWalk {
     for (const Node& package : packages_) {
       std::optional<Request> pin = PinOf(package, model_);
       const auto reached = reached_.find(&package);
-      if (!pin || (!reached_.empty() && reached == reached_.end())) continue;
+      const bool is_own = package["source"]["editable"] || package["source"]["virtual"];
+      if (!pin || is_own || (!reached_.empty() && reached == reached_.end())) continue;
       pin->marker = AnyMarker(package["resolution-markers"].Texts());
       if (reached != reached_.end())
         pin->extras.assign(reached->second.begin(), reached->second.end());

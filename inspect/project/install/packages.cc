@@ -66,6 +66,10 @@ void SetAsideCpuBuilds(const Matrix& matrix, const ImageContents* image, Subject
   std::erase_if(packages, [&](const PackageTerm& package) {
     const absl::string_view framework = FrameworkOf(package.name);
     if (on_gpu.empty() || framework.empty() || on_gpu.contains(framework) || hosts.contains(framework)) return false;
+    // A default build may lack GPU code by mishap, as on Arm, and only a framework outranks that.
+    if (Convention("variants", package.name) && package.local.empty() &&
+        std::ranges::all_of(on_gpu, [](const std::string& name) { return FrameworkOf(name).empty(); }))
+      return false;
     subject.Add(v1::SEVERITY_WARNING, "", subject.places[std::string(framework)],
                 StrCat(ToTerm(package), " runs on the CPU only. It is taken for a helper of ",
                        TitleOf(*on_gpu.begin()), ", and not judged."));

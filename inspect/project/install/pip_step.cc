@@ -198,7 +198,8 @@ bool Replay::RunPip(Step step) {
                          (!step.packages.contains(image_->framework) || IsSatisfied(step.packages[image_->framework], installed_[image_->framework]));
   std::erase_if(step.packages, [&](const auto& entry) {
     const auto& [package, requested] = entry;
-    if (keeps_own && Convention("companion", package) && Convention("follows", package) == image_->framework && IsSatisfied(requested, {}))
+    if (keeps_own && Convention("companion", package) && Convention("follows", package) == image_->framework &&
+ !requested.is_pinned() && requested.lead->action == Request::Action::kInstall && Sees(*requested.lead, {}) && requested.Admits(Version{UINT32_MAX}))
       return true;
     // A package of the processor matters only where the matrix has a release that is asked for.
     return FrameworkOf(package).empty() && !IsOfKind(package, NameKind::kGpu) && requested.lead->specifier.local().empty() &&

@@ -295,6 +295,7 @@ void Replay::FillSubject() {
   const Platform platform = subject_.stack.platform();
   Terms all;
   Terms named;  // With what the others follow from.
+  std::map<std::string, const Request*> requests;
   int last_step = 0;
   for (const auto& [package, one] : installed_) {
     if (one.request == nullptr || !one.term) continue;
@@ -311,6 +312,7 @@ void Replay::FillSubject() {
     subject_.places[project] = one.request->place;
     if (one.named) subject_.requests[project] = *one.request;
     all.push_back(*one.term);
+    requests[one.term->name] = one.request;
     if (one.named || is_framework || !one.term->local.empty() ||
         (build && build->UsesSystemLibraries() && !one.term->is_dependency))
       named.push_back(*one.term);
@@ -329,8 +331,9 @@ void Replay::FillSubject() {
     return std::ranges::count(*fresh, ToTerm(term), ToTerm) > 0 || std::ranges::count(named, term) > 0;
   });
   for (PackageTerm& term : follows ? named : all) {
-    const auto one = installed_.find(FrameworkOf(term.name) == "jax" ? "jax" : std::string(WithoutExtras(term.name)));
-    term.installed = !follows && (!failed_ || (one != installed_.end() && one->second.request->step < last_step));
+    const Request& request = *requests.at(term.name);
+    term.installed = !follows && (request.step < last_step || request.without_dependencies || request.locked ||
+                                  request.action == Action::kOverride);
     subject_.stack.packages.push_back(std::move(term));
   }
   std::ranges::stable_partition(subject_.stack.packages, [](const PackageTerm& term) { return !FrameworkOf(term.name).empty(); });

@@ -62,8 +62,7 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
     const bool is_pip = request->installer == Installer::kPip;
     if (is_pip && Convention("later", name)) {
       subject.Add(v1::SEVERITY_WARNING, "", request->place,
-                  absl::StrCat(name, " compiles each of its GPU operations when that is first used, and then needs an nvcc of "
-                                     "the framework's CUDA. That was not judged."));
+                  absl::StrCat(name, " compiles each of its GPU operations when that is first used, and then needs ", *Convention("later", name), ". That was not judged."));
     } else if (!is_pip && IsOfKind(name, NameKind::kGpu) && !Convention("companion", name) && !request->indirect) {
       // conda's solver itself matches a companion to its framework.
       subject.Doubt(request->place,

@@ -122,6 +122,12 @@ void InstallProject(const ShellCommand& command, const CommandWords& words, cons
   model.action = Request::Action::kReinstall;
   model.prefix = shell.Get("UV_PROJECT_ENVIRONMENT");
   if (model.prefix.empty()) model.prefix = NormalPath(context.folder, ".venv");
+  if (words.Has("--frozen --locked") && !shell.files.Has(NormalPath(context.folder, lock)) &&
+      shell.files.Has(NormalPath(context.folder, "pyproject.toml"))) {
+    context.ReadInstallFile(lock, command.place());
+    context.Read("pyproject.toml");
+    return;
+  }
   const std::size_t first = shell.setup.requests.size();
   if (!ReadPythonProject(selection, model, context)) {
     context.ReadInstallFile("pyproject.toml", command.place());
