@@ -248,7 +248,7 @@ class Router {
 #define PAGE_FILE(name, symbol) AddFile(name, std::string(symbol##_begin, symbol##_end));
 #include "page_files.inc"
 #undef PAGE_FILE
-    for (const char* view : {"/", "/check", "/diagnose", "/fleet", "/sources"})
+    for (const char* view : {"/", "/check", "/needs", "/diagnose", "/fleet", "/sources"})
       routes_[view] = routes_.at("/static/index.html");
     routes_.erase("/static/index.html");
   }

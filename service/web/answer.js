@@ -144,13 +144,15 @@ export function matrixNote(matrix) {
  * @param {Answer} answer
  * @param {import("./dom.js").Child[]} more What comes after the fixes.
  * @param {Grade} [grade]
+ * @param {import("./dom.js").Child[]} [first] What comes before the reasons.
  */
-export function answerCard(answer, more, grade) {
+export function answerCard(answer, more, grade, first = []) {
   const basis = grade && answer.verdict === "VERDICT_COMPATIBLE" && muted(GRADES[grade].word);
   return el(
     "article",
     { class: "answer" },
     el("h2", { class: "verdict" }, verdictLabel(answer, grade), basis),
+    first,
     listSection("Reasons", "findings", answer.findings.map(findingItem)),
     listSection("Fixes, cheapest first", "fixes", answer.fixes.map(fixItem)),
     answer.no_fix_reason &&

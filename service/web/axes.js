@@ -94,7 +94,7 @@ export async function packageAxes() {
  * One tick for each compute capability, with a board that the clouds offer if there is one.
  * @returns {Promise<Tick[]>}
  */
-async function capabilities() {
+export async function capabilities() {
   const [boards, instances] = await Promise.all([components("gpu"), components("instance")]);
   const offered = new Set(instances.map(({ detail }) => detail.replace(/^.*(; | x )/, "")));
   /** @type {Map<string, {architecture: string, names: string[]}>} */

@@ -2,18 +2,13 @@
 import { checkAddress, checkCard, commandBox } from "./answer.js";
 import { address, call } from "./api.js";
 import { chips, el, field, form, load, navigate, textInput } from "./dom.js";
-import { joinTerms, termsField } from "./terms.js";
+import { joinTerms, shellWords, termsField } from "./terms.js";
 
 const EXAMPLES = [
   ["tensorflow=2.3.0", "cuda=10.0", "instance=ml.p2.xlarge"],
   ["torch=2.1.0+cu118", "gpu=RTX 5090"],
   ["tensorflow=2.11.0", "cuda=11.2"],
 ];
-
-/** @param {string} word */
-function shellQuote(word) {
-  return /^[\w=+.,:/@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
 
 /** @param {URLSearchParams} query */
 export function checkView(query) {
@@ -31,7 +26,7 @@ export function checkView(query) {
     return [
       checkCard(reply),
       el("h3", {}, "From the command line"),
-      commandBox([`gpucompat check ${words.map(shellQuote).join(" ")}`]),
+      commandBox([`gpucompat check ${shellWords(words)}`]),
     ];
   }
 

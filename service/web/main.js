@@ -4,12 +4,14 @@ import { diagnoseView } from "./diagnose.js";
 import { fill, navigate, stopLoading } from "./dom.js";
 import { fleetView } from "./fleet.js";
 import { matrixView } from "./matrix.js";
+import { needsView } from "./needs.js";
 import { sourcesView } from "./sources.js";
 
 const VIEWS = new Map(
   Object.entries({
     "": matrixView,
     check: checkView,
+    needs: needsView,
     diagnose: diagnoseView,
     fleet: fleetView,
     sources: sourcesView,

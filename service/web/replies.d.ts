@@ -28,6 +28,15 @@ type CheckResponse = Answer & {
   stack: string[];
   requirements: { name: string; summary: string }[];
 };
+type Bound = { name: string; value: string; package: string; reason: string };
+type HostRange = {
+  compute_capabilities: string[];
+  driver_from: string;
+  driver_below: string;
+  data_centre_only: boolean;
+  arch: string;
+};
+type NeedsResponse = Omit<Answer, "fixes"> & { bounds: Bound[]; hosts: HostRange[] };
 type BatchResult = { response?: CheckResponse; error?: string };
 type LogLine = { line: number; text: string; meaning: string; count: string };
 type DiagnoseResponse = Answer & {
@@ -94,6 +103,7 @@ type Verification = Answer & { host?: Machine; results: ProbeResult[]; started_a
 type Replies = {
   check: CheckResponse;
   "batch-check": { results: BatchResult[]; matrix: MatrixInfo };
+  needs: NeedsResponse;
   diagnose: DiagnoseResponse;
   components: { components: Component[]; next_page_token: string };
   sources: { sources: ListedSource[]; history_unavailable: boolean; matrix: MatrixInfo };

@@ -16,6 +16,7 @@ const LISTED_NAMES = [
   "image",
   "instance",
   "module",
+  "platform",
 ];
 const FIXED_VALUES = new Map([
   ["os", ["linux", "windows", "wsl"]],
@@ -41,6 +42,13 @@ export function splitTerms(text) {
 /** @param {string[]} terms */
 export function joinTerms(terms) {
   return terms.map((term) => term.replace(/=(.* .*)/, '="$1"')).join(" ");
+}
+
+/** @param {string[]} words */
+export function shellWords(words) {
+  return words
+    .map((word) => (/^[\w=+.,:/@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`))
+    .join(" ");
 }
 
 /**

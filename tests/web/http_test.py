@@ -126,6 +126,7 @@ class Served(unittest.TestCase):
             "Check": ("check", {"terms": stack, "keep": ["gpu"]}),
             "BatchCheck": ("batch-check", {"requests": [{"terms": stack}, {"terms": ["x=1"]}]}),
             "Solve": ("solve", {"names": ["cuda"], "terms": ["tensorflow=2.11"], "limit": 3}),
+            "Needs": ("needs", {"terms": ["torch=2.5.1"]}),
             "Diagnose": ("diagnose", {"text": LOG, "terms": ["cuda=10.0"]}),
             "ListComponents": ("components", {"name": "gpu", "page_size": 7}),
             "ListFacts": ("facts", {"kind": "build", "filters": ["framework=torch"]}),

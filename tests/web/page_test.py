@@ -1,6 +1,7 @@
 """The web page in Chromium, against a real `gpucompat serve` and PostgreSQL."""
 
 import http.server
+import json
 import re
 import threading
 import unittest
@@ -228,9 +229,37 @@ class Page(unittest.TestCase):
         self.assertIn("'gpu=GeForce RTX 5090' --keep torch", self.browser.text())
         self.assert_shareable()
 
+    def test_needs_shows_each_bound_with_its_package_and_the_hosts_that_meet_them(self):
+        self.browser.open(SMALL_GRID)
+        self.browser.follow("Needs")
+        self.browser.one("#terms").send_keys("torch=2.5.1 'numpy<2'", Keys.ENTER)
+        self.browser.settle()
+        reply = json.loads(self.replica.get("/v1/needs?terms=torch=2.5.1&terms=numpy%3C2")[1])
+        self.assertLessEqual({"driver", "newest_gpu"}, {each["name"] for each in reply["bounds"]})
+        rows = self.browser.texts(".listing tbody tr")
+        self.assertEqual(len(rows), len(reply["bounds"]) + len(reply["hosts"]))
+        for row, bound in zip(rows, reply["bounds"], strict=False):
+            for key in ("value", "package", "reason"):
+                self.assertIn(bound[key], row)
+        self.assertEqual(set(self.browser.texts(".capability b")), {*reply["compute_capabilities"]})
+        self.assertIn("7.5 T4", self.browser.texts(".capability"))
+        self.assertIn("needs torch=2.5.1 'numpy<2' --format kubernetes", self.browser.text())
+        self.assert_shareable()
+
+    def test_needs_promises_nothing_for_what_fails_or_is_not_known(self):
+        for terms, words in (
+            ("tensorflow=2.3.0&terms=cuda=10.0", "No host runs this"),
+            ("torch=99.0", "a host may need more"),
+        ):
+            self.browser.open(f"needs?terms={terms}")
+            self.assertIn(words, self.browser.text(".notice"))
+            self.assertEqual(self.browser.all(".listing"), [])
+            self.assertNotIn("kubernetes", self.browser.text())
+
     def test_mistakes_are_explained(self):
         for url, words in (
             ("check?terms=tensorflw=2.3", "tensorflow"),
+            ("needs?terms=tensorflw=2.3", "tensorflow"),
             ("?rows=constructor", 'no axis "constructor"'),
             ("?rows=cuda&columns=cuda", "different things"),
             (SMALL_GRID + "&terms=cuda=9.0", "cuda"),
@@ -299,7 +328,8 @@ class Page(unittest.TestCase):
         self.assertEqual(outward, ["https://example.org/a"])
 
     def test_what_the_url_holds_stays_text(self):
-        for start in ("fleet?host=", "fleet?pool=", "sources?name=", "check?terms=", "?rows="):
+        starts = ["fleet?host=", "fleet?pool=", "sources?name=", "check?terms=", "needs?terms="]
+        for start in (*starts, "?rows="):
             with self.subTest(start):
                 self.browser.open(start + quote(HOSTILE))
                 self.assertEqual(self.browser.all("main img, main script"), [])
@@ -378,6 +408,7 @@ class Page(unittest.TestCase):
         for url in (
             "?rows=image&columns=gpu&only_rows=pytorch-training:2.1",
             "check?terms=tensorflow=2.3.0&terms=cuda=10.0",
+            "needs?terms=vllm=0.6.3",
             "diagnose",
             "fleet",
             "fleet?host=broken",
