@@ -1,0 +1,9 @@
+# docs/kubernetes.md lists the secrets that these need. No cluster has run them.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: gpucompat
+resources: [service.yaml, crawler.yaml, agent.yaml]
+images:
+  - name: gpucompat
+    newName: registry.example.org/gpucompat
+    newTag: set-me

@@ -1,0 +1,1 @@
+deployment_test(KubernetesManifests manifests_test.py)
