@@ -7,8 +7,8 @@ gpucompat_library(crawler_reading
   SOURCES
     document.cc json.cc page_reader.cc pattern.cc sources.cc table.cc url.cc
     extract/aws_dlc.cc extract/cuda.cc extract/cudnn.cc extract/driver.cc extract/extractor.cc
-    extract/instances.cc extract/jax.cc extract/onnxruntime.cc extract/tensorflow.cc
-    extract/torch.cc
+    extract/instances.cc extract/jax.cc extract/onnxruntime.cc extract/platforms.cc
+    extract/tensorflow.cc extract/torch.cc
   DEPS facts PkgConfig::MARKUP PkgConfig::CURL PkgConfig::YAML)
 gpucompat_embed(crawler_reading gpucompat_crawler_sources ${CMAKE_CURRENT_SOURCE_DIR}/sources.yaml)
 

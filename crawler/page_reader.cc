@@ -10,6 +10,7 @@
 #include "crawler/url.h"
 #include "matrix/facts/fact_schema.h"
 #include "matrix/spec/version.h"
+#include "util/decode.h"
 #include "util/status.h"
 #include "util/text.h"
 
@@ -95,8 +96,11 @@ absl::StatusOr<PageReading> ReadPage(const PageRule& rule, const std::string& ur
   const Extractor* extractor = FindExtractor(rule.extractor);
   Page page{.url = url, .options = rule.options};
   const bool json = extractor == nullptr ? absl::EndsWith(url, ".json") : extractor->reads_json;
-  if (json && !Matches(body, R"(^\s*<)")) {
+  const bool is_markup = Matches(body, R"(^\s*<)");
+  if (json && !is_markup) {
     ASSIGN_OR_RETURN(page.json, ParseJson(body));
+  } else if (extractor != nullptr && extractor->reads_text && !is_markup) {
+    page.text = ToUtf8(body);
   } else {
     ASSIGN_OR_RETURN(page.document, ParseDocument(url, body));
   }

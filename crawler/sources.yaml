@@ -161,6 +161,46 @@ sources:
           h200-141gb: H200
           rtx-pro-6000: RTX PRO 6000 Blackwell Server Edition
 
+  - name: gpu-operator
+    pages:
+      - url: https://raw.githubusercontent.com/NVIDIA/gpu-operator/v26.3.3/deployments/gpu-operator/values.yaml
+        extractor: gpu-operator-driver
+      - url: https://raw.githubusercontent.com/NVIDIA/gpu-operator/v26.7.0/deployments/gpu-operator/values.yaml
+        extractor: gpu-operator-driver
+      - url: https://github.com/NVIDIA/gpu-operator/releases
+        optional: true
+        follow:
+          - link: '/NVIDIA/gpu-operator/releases/tag/v(\d+\.\d+\.\d+)$'
+            versions: ">26.7.0"
+            url: 'https://raw.githubusercontent.com/NVIDIA/gpu-operator/v\1/deployments/gpu-operator/values.yaml'
+            extractor: gpu-operator-driver
+
+  - name: ecs
+    pages:
+      - url: https://raw.githubusercontent.com/aws/amazon-ecs-ami/main/NVIDIA_DRIVER_VERSION
+        extractor: ecs-drivers
+        # The platform of each type of AMI.
+        options: {al2023: ecs, al2: ecs-al2}
+
+  - name: eks
+    pages:
+      - url: https://raw.githubusercontent.com/awslabs/amazon-eks-ami/d9689844a07c551b170f3a4d2ce85877e26c8d96/CHANGELOG.md
+        extractor: eks-drivers
+      - url: https://raw.githubusercontent.com/awslabs/amazon-eks-ami/main/CHANGELOG.md
+        extractor: eks-drivers
+        optional: true
+
+  - name: aks
+    pages:
+      - url: https://raw.githubusercontent.com/Azure/AgentBaker/main/parts/common/components.json
+        extractor: aks-drivers
+        # The VM sizes that get each image. An image that is not listed here is reported.
+        options:
+          aks-gpu-cuda-lts: others
+          aks-gpu-cuda: none
+          aks-gpu-grid: 'standard_(nv\d+adm?s_a10_v5|nc\d+ads_a10_v4)'
+          aks-gpu-grid-v20: 'standard_nc\d+.*_xl_rtxpro6000bse_v6'
+
   # Wheels, through pip. Each `versions` leaves out the releases from before 2023.
   - name: wheels-frameworks
     # Their binaries are large, and their publishers' pages say much the same. Those that are read

@@ -62,6 +62,10 @@ const std::vector<Extractor>& Extractors() {
       {"karpenter-instances", false, ExtractKarpenterInstances},
       {"ec2-guide-instances", false, ExtractEc2GuideInstances},
       {"gcp-machines", true, ExtractGcpMachines},
+      {"gpu-operator-driver", false, ExtractGpuOperatorDriver, true},
+      {"ecs-drivers", false, ExtractEcsDrivers, true},
+      {"aks-drivers", true, ExtractAksDrivers},
+      {"eks-drivers", false, ExtractEksDrivers},
   };
   return *kExtractors;
 }

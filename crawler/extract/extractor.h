@@ -21,6 +21,7 @@ struct Page {
   std::map<std::string, std::string> options;
   Document document;  // For HTML and Markdown.
   Json json;          // For JSON.
+  std::string text;   // For any other format.
 };
 
 // A fact's cells by the names of its columns in facts.proto, in the notation of FactCells.
@@ -48,6 +49,7 @@ struct Extractor {
   absl::string_view name;  // As sources.yaml has it.
   bool reads_json;
   void (*extract)(const Page& page, Findings& out);
+  bool reads_text = false;
 };
 
 const std::vector<Extractor>& Extractors();
@@ -79,5 +81,9 @@ void ExtractDlcRegions(const Page& page, Findings& out);
 void ExtractKarpenterInstances(const Page& page, Findings& out);
 void ExtractEc2GuideInstances(const Page& page, Findings& out);
 void ExtractGcpMachines(const Page& page, Findings& out);
+void ExtractGpuOperatorDriver(const Page& page, Findings& out);
+void ExtractEcsDrivers(const Page& page, Findings& out);
+void ExtractAksDrivers(const Page& page, Findings& out);
+void ExtractEksDrivers(const Page& page, Findings& out);
 
 }  // namespace gpucompat

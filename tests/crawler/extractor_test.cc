@@ -364,6 +364,57 @@ image tensorflow-training 7.1-cpu-py39 tensorflow 7.1.2 3.9.4 cpu)"},
                                        "v9-1": "t9-high-1t", "y1-1": "b9-low-1"}})",
      "instance gcp a9-high-48 Z1 4\ninstance gcp a9-high-6 Z1",
      {"b9-low-1"}},
+    {"GpuOperatorDriver",
+     {.url = "https://example.org/v99.1.0/values.yaml", .extractor = "gpu-operator-driver"},
+     R"(toolkit:
+  version: 100.1.1
+driver:
+  manager:
+    version: 200.1.1
+
+  # version: 300.1.1
+  version: "900.10.01"
+gds:
+  version: 400.1.1
+)",
+     "platform_driver gpu-operator 99.1.0 - - - 900.10.01"},
+    {"EcsDrivers",
+     {.extractor = "ecs-drivers", .options = {{"al9", "ecs"}}},
+     R"(# nvidia_driver_version_al9 = "100.1.1"
+nvidia_driver_version_al9 = "900.10.01"
+nvidia_driver_version_al10 = "910.10.01"
+cuda_version_al9 = "99.1.1"
+)",
+     "platform_driver ecs - - - - 900.10.01",
+     {"al10"}},
+    {"AksDrivers",
+     {.extractor = "aks-drivers", .options = {{"a", "others"}, {"b", "nv.*"}, {"c", "none"}}},
+     R"({"GPUContainerImages": [
+         {"downloadURL": "example.org/a:*", "gpuVersion": {"latestVersion": "900.10.01-2099"}},
+         {"downloadURL": "example.org/b:*", "gpuVersion": {"latestVersion": "910.10-2099"}},
+         {"downloadURL": "example.org/c:*", "gpuVersion": {"latestVersion": "920.10.01-2099"}},
+         {"downloadURL": "example.org/d:*", "gpuVersion": {"latestVersion": "930.10.01-2099"}}]})",
+     "platform_driver aks - a - - 900.10.01\nplatform_driver aks - b nv.* - 910.10",
+     {"example.org/d"}},
+    {"EksDrivers",
+     {.extractor = "eks-drivers"},
+     R"(# AMI Release v20990101
+
+<h2>AMI Details</h2>
+<table><tr><th>AMI Names<th>Release version<tr><td>a<td>1.91.0-20990101</table>
+<table><tr><th>Package<th>AL2023_x86_64_STANDARD<th>AL2023_x86_64_NVIDIA<th>AL2023_ARM_64_NVIDIA
+<tr><td>kmod-nvidia-latest-dkms<td>—<td colspan="2">3:900.10.01-1.amzn2023
+<tr><td>kernel<td colspan="3">100.1.1-1</table>
+<table><tr><th>AMI Names<th>Release version<tr><td>a<td>1.90.4-20990101</table>
+<table><tr><th>Package<th>AL2_x86_64_GPU<th>AL2023_x86_64_NVIDIA
+<tr><td>nvidia-driver-latest-dkms<td>800.10-1.el7<td>900.10.01-1.amzn2023
+<tr><td>kmod-nvidia-latest-dkms<td>soon<td>—</table>
+)",
+     R"(
+platform_driver eks v20990101 Kubernetes 1.90-1.91 - x86_64 900.10.01
+platform_driver eks v20990101 Kubernetes 1.91 - aarch64 900.10.01
+platform_driver eks-al2 v20990101 Kubernetes 1.90 - x86_64 800.10)",
+     {"soon"}},
 };
 INSTANTIATE_TEST_SUITE_P(Clouds, ExtractorTest, testing::ValuesIn(kClouds), NameOf);
 
