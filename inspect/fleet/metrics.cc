@@ -27,7 +27,8 @@ std::optional<std::string> TakeLabelValue(absl::string_view& rest) {
       rest.remove_prefix(i + 1);
       return value;
     }
-    const bool is_escaped = rest[i] == '\\' && ++i < rest.size();
+    const bool is_escaped = rest[i] == '\\';
+    if (is_escaped) ++i;
     if (i < rest.size()) value += is_escaped && rest[i] == 'n' ? '\n' : rest[i];
   }
   return std::nullopt;

@@ -72,6 +72,7 @@ QueryOutput::Line QueryOutput::Read(absl::string_view line, HostList& hosts) {
   static const LazyRE2 kFailure = {
       "NVIDIA-SMI (?:has failed|couldn't)|Failed to initialize NVML|No devices were found|"
       "not a valid field to query|Unable to determine the device handle|GPU is lost|"
+      "Unknown Error|requires reset|ERR!|"
       "nvidia-smi: (?:command )?not found|^ssh: |^curl: \\("};
   static const LazyRE2 kUuid = {R"(GPU-[0-9a-f-]{36})"};
   static const LazyRE2 kCapability = {R"(\d\d?\.\d)"};

@@ -79,4 +79,6 @@ def inventory(scratch):
     yield at_most(2, work, "jq '.items | length'", ours, base, "ms")
     os.truncate(nodes, LIMIT_BYTES + 1)
     (refusal,) = take_turns([Command(words, (2,))], 5)
-    yield at_most(0.1, "gate, refusing an inventory past the limit", "the same", refusal, base, "ms")
+    yield at_most(
+        0.1, "gate, refusing an inventory past the limit", "the same", refusal, base, "ms"
+    )

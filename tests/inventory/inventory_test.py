@@ -116,7 +116,12 @@ class Kubernetes(unittest.TestCase):
         unknown = [("", 0, "")]
         for why, labels, capacity, expected in (
             ("no rev", T4 | old | {"nvidia.com/cuda.driver.rev": ""}, 1, [("T4", 1, "570.144")]),
-            ("a rev", T4 | old | {"nvidia.com/cuda.driver.rev": "03"}, 1, [("T4", 1, "570.144.03")]),
+            (
+                "a rev",
+                T4 | old | {"nvidia.com/cuda.driver.rev": "03"},
+                1,
+                [("T4", 1, "570.144.03")],
+            ),
             ("replicas", T4 | {"nvidia.com/gpu.product": "Tesla-T4-SHARED"}, 8, [("T4", 1, "")]),
             ("a second model", T4, 3, [("T4", 1, ""), ("", 2, "")]),
             ("GKE", l4, 2, [("L4", 2, "")]),
@@ -125,7 +130,12 @@ class Kubernetes(unittest.TestCase):
             ("GKE's names", {gke + "accelerator": "nvidia-h100-mega-80gb"}, 8, [("H100", 8, "")]),
             ("AKS", {kind: "Standard_NC48ads_A100_v4"}, None, [("A100", 2, "")]),
             ("only a capacity", {}, 4, [("", 4, "")]),
-            ("only a PCI id", {"feature.node.kubernetes.io/pci-10de.present": "true"}, None, unknown),
+            (
+                "only a PCI id",
+                {"feature.node.kubernetes.io/pci-10de.present": "true"},
+                None,
+                unknown,
+            ),
             ("a new instance type", {kind: "p9x.48xlarge"}, None, unknown),
             ("AMD", {kind: "g4ad.xlarge"}, None, []),
             ("no GPU", {kind: "m6i.large"}, None, []),
@@ -144,7 +154,10 @@ class Kubernetes(unittest.TestCase):
         )
 
     def test_only_a_node_image_that_the_matrix_knows_is_a_platform(self):
-        aks, gke = "kubernetes.azure.com/node-image-version", "cloud.google.com/gke-gpu-driver-version"
+        aks, gke = (
+            "kubernetes.azure.com/node-image-version",
+            "cloud.google.com/gke-gpu-driver-version",
+        )
         bottlerocket = "Bottlerocket OS 1.57.0 (aws-k8s-1.33%s)"
         for labels, system, expected in (
             ({aks: "AKSUbuntu-2204gen2containerd-202502.26.0"}, {}, "aks:202502.26.0"),
@@ -162,7 +175,9 @@ class Kubernetes(unittest.TestCase):
         def device(uuid, model):
             stated = {"uuid": uuid, "productName": model, "type": "gpu"}
             attributes = {key: {"string": value} for key, value in stated.items()}
-            return {"basic": {"attributes": attributes | {"driverVersion": {"version": "570.144.0"}}}}
+            return {
+                "basic": {"attributes": attributes | {"driverVersion": {"version": "570.144.0"}}}
+            }
 
         devices = [device("GPU-1", "NVIDIA L4"), device("GPU-2", "Tesla T4")]
         spec = {"driver": "gpu.nvidia.com", "nodeName": "n", "pool": {"name": "n", "generation": 1}}
@@ -251,6 +266,10 @@ class HostOutput(unittest.TestCase):
         text += "curl: (7) Failed to connect to worker-3 port 9400: Connection refused\n"
         self.assertIn(("worker-3", "", 0, ""), hosts(text))
 
+    def test_a_label_may_hold_quotes_and_braces(self):
+        line = r'DCGM_FI_DEV_XID{pod="a\"}\\",UUID="GPU-1",modelName="Tesla T4",hostname="b"} 1'
+        self.assertEqual(hosts(line), [("b", "Tesla T4", 1, "")])
+
     def test_series_from_both_sides_of_an_upgrade_both_count(self):
         line = 'DCGM_FI_DEV_GPU_TEMP{UUID="GPU-1",modelName="Tesla T4",Hostname="a",%s="%s"} 1\n'
         versions = ["470.82.01", "580.95.05"]
@@ -280,7 +299,7 @@ class Gate(unittest.TestCase):
         good = "a: Tesla T4, 580.95.05\n"
         self.assertEqual(self.code(good), 0)
         self.assertEqual(self.code(good + "a: Tesla V100-PCIE-32GB, 580.95.05\n"), 1)
-        self.assertEqual(self.code(good + "a: GPU is lost\n"), 3)
+        self.assertEqual(self.code(good + "a: [Unknown Error], [Unknown Error]\n"), 3)
         self.assertEqual(self.code(good + "b: No devices were found\n"), 3)
         self.assertEqual(rows("torch==2.11.0", good + "a: NVIDIA L4, 580.95.05\n")[0][1], 1)
 
@@ -304,10 +323,22 @@ class Gate(unittest.TestCase):
             ("the node's image", node("n", T4 | image), [], 1),
             ("which its bare name keeps", node("n", T4 | image), ["platform=aks"], 1),
             ("and its own report outranks", node("n", T4 | image | driver("580.95.05")), [], 0),
-            ("a fleet file's", "version: 1\npools: {a: {gpu: T4, platform: 'aks:202502.26.0'}}", [], 1),
+            (
+                "a fleet file's",
+                "version: 1\npools: {a: {gpu: T4, platform: 'aks:202502.26.0'}}",
+                [],
+                1,
+            ),
         ):
             with self.subTest(why):
                 self.assertEqual(self.code(fleet, *terms), code)
+
+    def test_the_size_of_an_aks_node_picks_its_driver(self):
+        image = {"kubernetes.azure.com/node-image-version": "AKSUbuntu-2204gen2-202608.20.0"}
+        for size, code in ("Standard_NV36ads_A10_v5", 1), ("Standard_NC24ads_A100_v4", 0):
+            labels = {"node.kubernetes.io/instance-type": size}
+            self.assertEqual(self.code(node("n", labels | image)), code, size)
+            self.assertEqual(self.code(node("n", labels), "platform=aks"), code, size)
 
     def test_a_release_is_not_taken_for_its_newest_variant(self):
         # In 1.47.0 only the variant for Kubernetes 1.34 has R580.
