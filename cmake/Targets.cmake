@@ -23,12 +23,17 @@ function(gpucompat_library name)
   target_link_libraries(${name} PUBLIC gpucompat_options ${ARG_DEPS})
 endfunction()
 
+# A newer CMake would ask the linker for its inputs too, in place of gpucompat_program.
+set(CMAKE_LINK_DEPENDS_USE_LINKER OFF)
+
 # gpucompat_program(NAME SOURCES ... DEPS ...) lands in bin/.
 function(gpucompat_program name)
   cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE gpucompat_options ${ARG_DEPS})
-  target_link_options(${name} PRIVATE -Wl,--gc-sections)
+  # The notices follow from the linker's list of its inputs.
+  target_link_options(${name} PRIVATE -Wl,--gc-sections
+    -Wl,--dependency-file=${PROJECT_BINARY_DIR}/${name}.inputs.d)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
   add_dependencies(programs ${name})
 endfunction()

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What make-deb and make-tarball share. Sourcing it reads their arguments, BUILD and FOLDER.
+# What make-deb, make-tarball and make-wheel share. Sourcing it reads their arguments, BUILD and FOLDER.
 
 if (($# != 2)) || [[ ! -x $1/bin/gpucompat ]]; then
   echo "usage: $(basename "$0") BUILD FOLDER, where BUILD holds the built programs" >&2
@@ -19,7 +19,17 @@ if [[ -z ${SOURCE_DATE_EPOCH:-} ]]; then
 fi
 export SOURCE_DATE_EPOCH
 
+# require_notices COMPONENT refuses to pack a library without its licence text.
+require_notices() {
+  local notices=$build/third-party-notices-$1.txt
+  if [[ ! -s $notices ]] || grep '^MISSING:' "$notices"; then
+    echo "$(basename "$0"): $notices is absent or incomplete"
+    exit 4
+  fi
+} >&2
+
 # install_component NAME PREFIX
 install_component() {
+  require_notices "$1"
   DESTDIR='' cmake --install "$build" --strip --component "$1" --prefix "$2" >/dev/null
 }

@@ -3,6 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 preset= # Of CMake; empty for the default.
+parts=(SERVER TESTS) # The GPUCOMPAT_ options that `build` needs on.
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpucompat
 
 # Exits as gpucompat does when the tool itself fails, so that this is never taken for a verdict.
@@ -13,10 +14,11 @@ die() {
 
 # missing_packages GROUP... prints the packages of those groups that are not installed.
 missing_packages() {
-  local installed group choices choice
+  local installed group choices choice groups=" $* "
+  groups=${groups/ build / build client server }
   installed=$(dpkg-query -W -f '${db:Status-Status}:${Package}\n' | sed -n 's/^installed://p')
-  while read -r group choices; do
-    [[ -n $group && " $* " == *" $group "* ]] || continue
+  while read -r group choices _; do
+    [[ -n $group && $groups == *" $group "* ]] || continue
     for choice in ${choices//|/ }; do
       [[ $'\n'$installed$'\n' == *$'\n'$choice$'\n'* ]] && continue 2
     done
@@ -59,11 +61,19 @@ job_count() {
 }
 
 # build TARGET... is silent when there is nothing to do. Several scripts may call it at once.
-# With $preset set, it builds that preset in build-$preset.
+# With $preset set, it builds that preset in build-$preset. A new folder has only $parts, so that
+# it needs no other part's packages; later calls add parts, and remove none.
 build() (
   folder=build${preset:+-$preset}
   cd "$root" && mkdir -p "$folder" && exec 9>"$folder/.lock" && flock 9 || exit 4
-  [[ -f $folder/build.ninja ]] || cmake --preset "${preset:-default}" ||
+  options=()
+  [[ -f $folder/build.ninja ]] || options=("-DGPUCOMPAT_SERVER=OFF" "-DGPUCOMPAT_TESTS=OFF")
+  for part in "${parts[@]}"; do
+    if ((${#options[@]})) || ! grep -qx "GPUCOMPAT_$part:BOOL=ON" "$folder/CMakeCache.txt"; then
+      options+=("-DGPUCOMPAT_$part=ON")
+    fi
+  done
+  ((${#options[@]} == 0)) || cmake --preset "${preset:-default}" "${options[@]}" ||
     die "could not configure the build"
   cd "$folder" || exit 4
   set -o pipefail

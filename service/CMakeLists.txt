@@ -5,6 +5,10 @@ gpucompat_library(service_client
   SOURCES channel.cc client.cc fleet_client.cc
   DEPS api_grpc pem util deps::re2)
 
+if(NOT GPUCOMPAT_SERVER)
+  return()
+endif()
+
 find_library(PROMETHEUS prometheus-cpp-core REQUIRED)
 gpucompat_library(metrics SOURCES metrics.cc DEPS deps::absl ${PROMETHEUS})
 
