@@ -22,8 +22,14 @@ inputs:
   arguments:
     description: Further arguments of `gpucompat gate`, one on a line.
     default: ""
+  base:
+    description: The revision to compare with, or "off". By default, the pull request's base.
+    default: ""
+  wheel:
+    description: The path or URL of gpucompat's wheel. Without it or a binary, one is built and cached.
+    default: ""
   binary:
-    description: A gpucompat that is on the runner already. Without it, one is built and cached.
+    description: A gpucompat that is on the runner already.
     default: ""
 outputs:
   verdict:
@@ -36,20 +42,20 @@ runs:
   using: composite
   steps:
     - id: source
-      if: inputs.binary == ''
+      if: inputs.binary == '' && inputs.wheel == ''
       shell: bash
       run: '"$GITHUB_ACTION_PATH/ci/github/binary.sh" key'
-    - if: inputs.binary == ''
+    - if: steps.source.outcome == 'success'
       uses: actions/cache/restore@v5
       id: cached
       with:
         path: ${{ runner.temp }}/gpucompat-bin
         key: gpucompat-${{ runner.arch }}-${{ steps.source.outputs.key }}
-    - if: inputs.binary == '' && steps.cached.outputs.cache-hit != 'true'
+    - if: steps.source.outcome == 'success' && steps.cached.outputs.cache-hit != 'true'
       shell: bash
       run: '"$GITHUB_ACTION_PATH/ci/github/binary.sh" build'
     # Saved before the gate runs, since a failed job saves nothing at its end.
-    - if: inputs.binary == '' && steps.cached.outputs.cache-hit != 'true'
+    - if: steps.source.outcome == 'success' && steps.cached.outputs.cache-hit != 'true'
       uses: actions/cache/save@v5
       with:
         path: ${{ runner.temp }}/gpucompat-bin
@@ -58,6 +64,10 @@ runs:
       shell: bash
       env:
         GATE_BINARY: ${{ inputs.binary }}
+        GATE_WHEEL: ${{ inputs.wheel }}
+        GATE_BASE: ${{ inputs.base }}
+        GATE_PULL_BASE: ${{ github.event.pull_request.base.sha }}
+        GATE_PULL_HEAD: ${{ github.event.pull_request.head.sha }}
         GATE_PATHS: ${{ inputs.paths }}
         GATE_TERMS: ${{ inputs.terms }}
         GATE_FLEET: ${{ inputs.fleet }}

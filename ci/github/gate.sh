@@ -12,11 +12,23 @@ add_lines() {
   done <<<"$2"
 }
 
+program=${GATE_BINARY:-$RUNNER_TEMP/gpucompat-bin/gpucompat}
+if [[ -z ${GATE_BINARY:-} && -n ${GATE_WHEEL:-} ]]; then
+  folder=$(mktemp -d "$RUNNER_TEMP/gpucompat-wheel.XXXXXX")
+  python3 -m pip install --quiet --no-deps --only-binary :all: --target "$folder" -- "$GATE_WHEEL" >&2 ||
+    exit 4
+  program=$folder/bin/gpucompat
+fi
+
 reports=$(mktemp -d "$RUNNER_TEMP/gpucompat.XXXXXX")
 add_lines --fleet= "${GATE_FLEET:-}"
 add_lines --pool= "${GATE_POOLS:-}"
 add_lines --server= "${GATE_SERVER:-}"
 add_lines "" "${GATE_ARGUMENTS:-}"
+if [[ " ${arguments[*]} " != *" --since"[=\ ]* ]]; then
+  base=$("$(dirname "$(readlink -f "$0")")/base.sh" "$program")
+  add_lines --since= "$base"
+fi
 arguments+=(--format github --report "sarif=$reports/gate.sarif" --report "junit=$reports/gate.xml"
   --report "json=$reports/gate.json" --report "markdown=$reports/gate.md")
 add_lines "" "${GATE_PATHS:-}"
@@ -29,7 +41,7 @@ if [[ -n ${GATE_CREDENTIAL:-} ]]; then
 fi
 
 status=0
-"${GATE_BINARY:-$RUNNER_TEMP/gpucompat-bin/gpucompat}" gate "${arguments[@]}" || status=$?
+"$program" gate "${arguments[@]}" || status=$?
 if [[ -f $reports/gate.md ]]; then
   cat "$reports/gate.md" >>"$GITHUB_STEP_SUMMARY"
   verdict=$(sed -n '1s/^## gpucompat gate: \([a-z]*\).*/\1/p' "$reports/gate.md")
