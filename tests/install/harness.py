@@ -10,6 +10,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GPUCOMPAT_TEST_BUILD", SOURCE / "build")).resolve()
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpucompat"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 BROKEN_STACK = ["tensorflow=2.3.0", "cuda=10.0", "instance=ml.p2.xlarge"]
 

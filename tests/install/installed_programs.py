@@ -3,6 +3,7 @@
 package_test.py and scripts/check-clean-root run a copy of it, without source or build tree.
 """
 
+import contextlib
 import functools
 import http.server
 import json
@@ -33,8 +34,24 @@ CRAWLED_STACK = ["tensorflow=7.1.0", "cuda=10.0"]
 class Mirror(http.server.SimpleHTTPRequestHandler):
     extensions_map = {".md": "text/markdown"}
 
+    def send_head(self):
+        del self.headers["If-Modified-Since"]  # Whole seconds would hide a change.
+        return super().send_head()
+
     def log_message(self, *_):
         pass
+
+
+@contextlib.contextmanager
+def mirror(folder):
+    """Serves the folder on loopback, and gives its URL."""
+    handler = functools.partial(Mirror, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{site.server_port}"
+        finally:
+            site.shutdown()
 
 
 def get(url):
@@ -56,14 +73,8 @@ class InstalledPrograms(unittest.TestCase):
         (self.folder / "sources.yaml").write_text(SOURCES)
         (self.folder / "site/example.org").mkdir(parents=True)
         (self.folder / "site/example.org/builds.md").write_text(PAGE)
-        handler = functools.partial(Mirror, directory=self.folder / "site")
-        with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
-            threading.Thread(target=site.serve_forever, daemon=True).start()
-            mirror = f"http://127.0.0.1:{site.server_port}"
-            try:
-                return self.gpucompat("crawl", "--mirror", mirror, "--sources", "sources.yaml")
-            finally:
-                site.shutdown()
+        with mirror(self.folder / "site") as url:
+            return self.gpucompat("crawl", "--mirror", url, "--sources", "sources.yaml")
 
     def test_check_answers_offline(self):
         answer = self.gpucompat("check", *BROKEN_STACK, code=1)

@@ -18,6 +18,7 @@ from pathlib import Path
 from harness import (
     BROKEN_STACK,
     BUILD,
+    CACHE,
     SOURCE,
     environment,
     make_certificate,
@@ -28,7 +29,6 @@ from harness import (
 )
 
 HOST = "matrix.cluster.test"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpucompat"
 OLD_GLIBC = next(CACHE.glob("glibc-2.28/*/sysroot/lib64"), None)
 ISOLATED = "GPUCOMPAT_TEST_OWN_NETWORK" in os.environ
 NO_DRIVER = "libcuda.so.1: cannot open shared object file"
