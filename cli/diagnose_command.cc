@@ -4,6 +4,7 @@
 #include "cli/matrix_source.h"
 #include "cli/output.h"
 #include "inspect/log/scanner.h"
+#include "matrix/causes.h"
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
@@ -50,7 +51,9 @@ void PrintFailure(const v1::DiagnoseResponse& response) {
 }
 
 void PrintAnswer(const v1::DiagnoseResponse& response) {
-  PrintVerdict(response.verdict(), response.cause());
+  const bool by_program =
+      !response.findings().empty() && response.findings(0).cause() == cause::kNotTheStack;
+  PrintVerdict(response.verdict(), by_program ? response.findings(0).cause() : response.cause());
   if (!response.candidates().empty()) PrintFailure(response);
   // What a line means is printed beside the line.
   RepeatedPtrField<v1::Finding> rest;
@@ -60,13 +63,15 @@ void PrintAnswer(const v1::DiagnoseResponse& response) {
   }
   if (!response.candidates().empty() && !rest.empty()) {
     PrintHeading(rest[0].severity() == v1::SEVERITY_WARNING ? "Limits" : "For the record");
+  } else if (by_program) {
+    PrintLine(2, "The run failed, and no change to the GPU software stack mends that.");
   } else if (!response.unexplained().empty()) {
     PrintLine(2, "The log shows a failure that cannot be traced to the GPU software stack.");
   } else if (rest.empty() && response.verdict() == v1::VERDICT_COMPATIBLE) {
     PrintLine(2, "Every message about the GPU is known to be harmless.");
   }
   PrintFindings(rest);
-  PrintLogLines("Not explained", response.unexplained());
+  PrintLogLines(by_program ? "The failure" : "Not explained", response.unexplained());
   PrintLogLines("Harmless", response.harmless());
   if (!response.stack().empty()) {
     PrintHeading("Stack");

@@ -12,6 +12,6 @@ gpucompat_library(log_scanner
 gpucompat_embed(log_scanner gpucompat_signatures ${signatures})
 
 gpucompat_library(log_diagnosis
-  SOURCES diagnose.cc libraries.cc log_stack.cc needs.cc ranking.cc reading.cc remedies.cc
-    replacements.cc
+  SOURCES add_ons.cc conflicts.cc diagnose.cc ending.cc libraries.cc log_stack.cc needs.cc
+    ranking.cc reading.cc remedies.cc replacements.cc working_build.cc
   DEPS log_scanner matrix)

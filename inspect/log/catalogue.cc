@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -34,9 +35,9 @@ absl::StatusOr<std::unique_ptr<RE2>> CompileAny(const Record& record, absl::stri
   return Compile(absl::StrCat("(?:", absl::StrJoin(choices, ")|(?:"), ")"));
 }
 
-Notes ReadSets(const Record& record) {
+Notes ReadSets(const Record& record, absl::string_view key = "sets") {
   Notes notes;
-  for (const std::string& word : record.Words("sets")) {
+  for (const std::string& word : record.Words(key)) {
     notes.insert(std::pair<std::string, std::string>(absl::StrSplit(word, '=')));
   }
   return notes;
@@ -120,12 +121,11 @@ absl::Status Catalogue::Add(const Record& record) {
   for (const auto& [type, role] : kRoles) {
     if (record.type == type) return AddSignature(record, role);
   }
-  if (record.type == "settings") {
-    RETURN_IF_ERROR(record.Expect({"date", "prefix", "gpu-words"}, {}));
-    date = record.Get("date");
-    ASSIGN_OR_RETURN(prefix, Compile(absl::StrCat(
-                                 "(?: *(?:", absl::StrJoin(record.All("prefix"), "|"), "))+ ?")));
-    ASSIGN_OR_RETURN(gpu_words, Compile(absl::StrJoin(record.Words("gpu-words"), "|")));
+  if (record.type == "settings") return AddSettings(record);
+  if (record.type == "packages") {
+    RETURN_IF_ERROR(record.Expect({"names"}, {"modules", "sets"}));
+    for (const std::string& name : record.Words("names")) packages[name].merge(ReadSets(record));
+    modules.merge(ReadSets(record, "modules"));
   } else if (record.type == "value") {
     RETURN_IF_ERROR(record.Expect({"finds", "reads"}, {"spaced", "lead"}));
     ValueKind& kind = kinds_[record.id];
@@ -143,7 +143,7 @@ absl::Status Catalogue::Add(const Record& record) {
     (record.type == "library" ? libraries : folders).push_back(std::move(rule));
   } else if (record.type == "remedy") {
     RETURN_IF_ERROR(record.Expect({"for", "kind", "summary"},
-                                  {"when", "unless", "command", "root", "changes", "fallback"}));
+                                  {"when", "unless", "command", "root", "changes", "fallback", "guess"}));
     v1::FixKind kind{};
     if (!v1::FixKind_Parse("FIX_KIND_" + absl::AsciiStrToUpper(record.Get("kind")), &kind)) {
       return absl::InvalidArgumentError("has an unknown kind");
@@ -156,9 +156,36 @@ absl::Status Catalogue::Add(const Record& record) {
                         record.All("command"),
                         record.Get("root") == "yes",
                         record.Words("changes"),
-                        record.Get("fallback") == "yes"});
+                        record.Get("fallback") == "yes", record.Get("guess") == "yes"});
   } else {
     return absl::InvalidArgumentError("is not a type of record");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Catalogue::AddSettings(const Record& record) {
+  RETURN_IF_ERROR(
+      record.Expect({"date", "prefix", "gpu-words", "module", "dispatch", "warning"}, {}));
+  date = record.Get("date");
+  ASSIGN_OR_RETURN(
+      prefix, Compile(absl::StrCat("(?: *(?:", absl::StrJoin(record.All("prefix"), "|"), "))+ ?")));
+  ASSIGN_OR_RETURN(gpu_words, Compile(absl::StrJoin(record.Words("gpu-words"), "|")));
+  ASSIGN_OR_RETURN(module, CompileAny(record, "module"));
+  ASSIGN_OR_RETURN(dispatch, CompileAny(record, "dispatch"));
+  ASSIGN_OR_RETURN(warning, CompileAny(record, "warning"));
+  return absl::OkStatus();
+}
+
+absl::Status Catalogue::AddPatterns(const std::string& source, Signature& signature) const {
+  std::vector<absl::string_view> names;
+  if (!absl::StrContains(source, Pattern::kAnyPackage)) {
+    names.emplace_back();
+  } else {
+    for (const auto& [name, sets] : packages) names.emplace_back(name);
+  }
+  for (const absl::string_view name : names) {
+    ASSIGN_OR_RETURN(auto patterns, Pattern::Parse(source, kinds_, name));
+    std::ranges::move(patterns, std::back_inserter(signature.patterns));
   }
   return absl::OkStatus();
 }
@@ -174,14 +201,12 @@ absl::Status Catalogue::AddSignature(const Record& record, Role role) {
   RETURN_IF_ERROR(
       record.Expect(required, {"match", "code", "numbering", "under", "causes", "sets", "refutes",
                                "when", "unless", "excused", "excused-when", "excused-unless",
-                               "sample", "url", "until", "line", "except", "label"}));
+                               "sample", "url", "until", "line", "except", "label", "reads", "last", "says"}));
   Signature& signature = *signatures.emplace_back(std::make_unique<Signature>());
   signature.id = record.id;
   signature.role = role;
-  for (const std::string& source : record.All("match")) {
-    ASSIGN_OR_RETURN(auto patterns, Pattern::Parse(source, kinds_));
-    std::ranges::move(patterns, std::back_inserter(signature.patterns));
-  }
+  for (const std::string& source : record.All("match"))
+    RETURN_IF_ERROR(AddPatterns(source, signature));
   ASSIGN_OR_RETURN(signature.causes, ReadCauses(record, distinguish));
   if (const std::string under = record.Get("under"); !under.empty()) {
     const auto heading =
@@ -195,6 +220,8 @@ absl::Status Catalogue::AddSignature(const Record& record, Role role) {
   signature.until = record.Words("until");
   ASSIGN_OR_RETURN(signature.line, CompileAny(record, "line"));
   ASSIGN_OR_RETURN(signature.except, CompileAny(record, "except"));
+  ASSIGN_OR_RETURN(signature.reads, CompileAny(record, "reads"));
+  signature.only_last = record.Get("last") == "yes";
   signature.label = record.Get("label") == "yes";
   signature.says = record.Get("says");
   signature.sets = ReadSets(record);

@@ -27,6 +27,8 @@ struct Condition {
   bool Holds(const Notes& notes) const;
 };
 
+inline constexpr int kNamesTheCause = 80;  // From this weight on, a message leaves no real doubt.
+
 struct WeightedCause {
   std::string cause;
   int weight = 0;  // 1 to 100.
@@ -51,6 +53,8 @@ struct Signature {
   bool is_heading = false;
   std::unique_ptr<RE2> line;       // If set, the message's line as written must match it,
   std::unique_ptr<RE2> except;     // and must not match this.
+  std::unique_ptr<RE2> reads;      // Its named groups are values too, from the lines as written.
+  bool only_last = false;          // Only its last occurrence is kept.
   bool label = false;              // A log level, which says no more than the message after it.
   Condition condition;             // Elsewhere the message is ignored.
   std::vector<std::string> until;  // Notes, any of which ends the message's force if set after it.
@@ -92,6 +96,7 @@ struct Remedy {
   bool needs_root = false;
   std::vector<std::string> changes;  // The terms that it changes, for --keep.
   bool fallback = false;             // Gives way to a fix of the matrix that does the same.
+  bool is_guess = false;             // The log does not point to it, so it never comes first.
 };
 
 class Catalogue {
@@ -109,12 +114,20 @@ class Catalogue {
   std::vector<NameRule> folders;         // All that match apply.
   std::vector<Remedy> remedies;
   Notes distinguish;               // By cause.
+  // The packages that are read beside the frameworks, with what is noted of one that fails.
+  std::map<std::string, Notes, std::less<>> packages;
+  Notes modules;                   // Their packages, where the names differ.
+  std::unique_ptr<RE2> module;     // Some group of it is the module that a path belongs to.
+  std::unique_ptr<RE2> dispatch;   // Paths of frames that only pass a call on.
+  std::unique_ptr<RE2> warning;    // Lines after which a program goes on.
   std::unique_ptr<RE2> prefix;     // Timestamps and ranks at the start of a line.
   std::unique_ptr<RE2> gpu_words;  // In folded text.
   std::string date;                // When the sources were read.
 
  private:
   absl::Status Add(const Record& record);
+  absl::Status AddSettings(const Record& record);
+  absl::Status AddPatterns(const std::string& source, Signature& signature) const;
   absl::Status AddSignature(const Record& record, Signature::Role role);
 
   ValueKinds kinds_;

@@ -3,6 +3,9 @@
 #include <set>
 #include <utility>
 
+#include "inspect/log/add_ons.h"
+#include "inspect/log/conflicts.h"
+#include "inspect/log/ending.h"
 #include "inspect/log/libraries.h"
 #include "inspect/log/log_stack.h"
 #include "inspect/log/ranking.h"
@@ -20,6 +23,7 @@ using Role = Signature::Role;
 using LogLines = google::protobuf::RepeatedPtrField<v1::LogLine>;
 
 constexpr std::size_t kMaxEvidence = 8;
+constexpr std::size_t kMaxUnexplained = 12;
 
 // TensorFlow lists a GPU only after it has opened the CUDA runtime and a cuDNN of its own major
 // version. Terms that say otherwise are about another install.
@@ -54,6 +58,11 @@ v1::CheckResponse CheckStack(const Matrix& matrix, Reading& reading, CheckOption
     // A term such as "torch=2.7" leaves the build's CUDA and GPU code to a guess.
     if (works && finding.severity() == v1::SEVERITY_ERROR &&
         (finding.cause() == cause::kDriverTooOld || reading.Has("kernels_ran"))) {
+      return true;
+    }
+    // JetPack's builds share their version numbers with the ordinary ones.
+    if (reading.Has("jetson") && reading.stack.node_image.empty() &&
+        finding.severity() == v1::SEVERITY_ERROR && works) {
       return true;
     }
     return reading.Refutes(finding.cause()) && (reading.missing.empty() || works);
@@ -96,11 +105,18 @@ void DoubtOtherDrivers(const Matrix& matrix, Reading& reading) {
   if (doubt) reading.Add(*std::move(doubt));
 }
 
+// A broken pin and a module that does not load are two signs of one fault, with the same fixes.
+bool IsBetweenPackages(const std::string& cause) {
+  return cause == cause::kPackageConflict || cause == cause::kExtensionMismatch;
+}
+
 class Answer {
  public:
   Answer(const Reading& reading, const std::string& file)
       : reading_(reading), file_(Printable(file)) {
-    for (std::string& term : ToTerms(reading.stack)) response_.add_stack(std::move(term));
+    Stack shown = reading.stack;
+    std::ranges::copy(reading.bystanders, std::back_inserter(shown.packages));
+    for (std::string& term : ToTerms(shown)) response_.add_stack(std::move(term));
     response_.mutable_missing_libraries()->Add(reading.missing.begin(), reading.missing.end());
     response_.mutable_loaded_libraries()->Add(reading.loaded.begin(), reading.loaded.end());
     response_.mutable_library_folders()->Add(reading.folders.begin(), reading.folders.end());
@@ -139,21 +155,30 @@ class Answer {
     if (check.cause() == ranking[0].cause) Copy(check, v1::SEVERITY_INFO);
   }
 
-  void Pass(const v1::CheckResponse& check) {
-    std::set<std::uint32_t> lines;
-    for (const Role role : {Role::kOther, Role::kAlarm, Role::kCrash}) {
-      for (const LogMessage& message : reading_.messages) {
-        if (message.role() != role || !lines.insert(message.line).second) continue;
-        AddLine(message, *response_.mutable_unexplained());
-        AddFinding(message, v1::SEVERITY_UNKNOWN, "");
-      }
+  // What else is wrong did not end this run, and is a warning.
+  void BlameProgram(const LogMessage& error, const v1::CheckResponse& check) {
+    response_.set_verdict(v1::VERDICT_UNKNOWN);
+    AddLine(error, *response_.mutable_unexplained());
+    AddFinding(error, v1::SEVERITY_UNKNOWN, std::string(cause::kNotTheStack));
+    for (const LogMessage& message : reading_.messages) {
+      if (message.role() == Role::kFault && message.warns)
+        AddFinding(message, v1::SEVERITY_WARNING, "");
     }
+    for (v1::Finding finding : check.findings()) {
+      if (finding.severity() != v1::SEVERITY_ERROR) continue;
+      finding.set_severity(v1::SEVERITY_WARNING);
+      *response_.add_findings() = std::move(finding);
+    }
+  }
+
+  void Pass(const v1::CheckResponse& check) {
+    AddUnexplained();
     AddFindings(Role::kLimit, v1::SEVERITY_WARNING);
     AddFindings(Role::kHarmless, v1::SEVERITY_INFO);
     if (response_.findings().empty()) {
       // No message to go by: a listing of versions is judged as a stack, and anything else not at
       // all.
-      if (reading_.package() != nullptr && reading_.Has("listing")) {
+      if (!reading_.stack.packages.empty() && reading_.Has("listing")) {
         *response_.mutable_findings() = check.findings();
       } else if (!reading_.loaded.empty() && reading_.Has("computed")) {
         AddRemark(v1::SEVERITY_INFO, "Every library in the log loaded, and the program ran.");
@@ -176,6 +201,29 @@ class Answer {
   }
 
  private:
+  // The final exception comes first, unless a signature says more of its line.
+  void AddUnexplained() {
+    std::vector<const LogMessage*> messages;
+    for (const Role role : {Role::kOther, Role::kAlarm, Role::kCrash}) {
+      for (const LogMessage& message : reading_.messages) {
+        if (message.role() == role) messages.push_back(&message);
+      }
+    }
+    if (const LogMessage* last = reading_.Setting("final_exception");
+        last != nullptr && reading_.Has("crashed")) {
+      const auto known = std::ranges::find_if(messages, [&](const LogMessage* message) {
+        return message->role() == Role::kOther && message->last_line == last->line;
+      });
+      messages.insert(messages.begin(), known == messages.end() ? last : *known);
+    }
+    std::set<std::uint32_t> lines;
+    for (const LogMessage* message : messages) {
+      if (lines.size() == kMaxUnexplained || !lines.insert(message->line).second) continue;
+      AddLine(*message, *response_.mutable_unexplained());
+      AddFinding(*message, v1::SEVERITY_UNKNOWN, "");
+    }
+  }
+
   void AddLine(const LogMessage& message, LogLines& lines) const {
     const std::string meaning = reading_.Explain(message);
     for (v1::LogLine& line : lines) {
@@ -237,11 +285,15 @@ absl::StatusOr<v1::DiagnoseResponse> Diagnose(const Matrix& matrix, const v1::Lo
                                               const Stack& typed, const std::string& file,
                                               const CheckOptions& options) {
   ASSIGN_OR_RETURN(Reading reading, ReadDigest(Catalogue::Bundled(), digest));
+  NameCulprits(reading);
   ExtractStack(matrix, WithPicks(matrix, typed), reading);
   JudgeLibraries(matrix, reading);
   JudgeGpuCode(matrix, reading);
   JudgeDriver(matrix, reading);
   ApplyConditions(reading);
+  JudgeAddOns(matrix, reading);
+  JudgeRequirements(matrix, reading);
+  JudgeLibraryWheels(reading);
   AttachObservations(reading);
   DropDisprovedParts(matrix, reading);
 
@@ -254,13 +306,20 @@ absl::StatusOr<v1::DiagnoseResponse> Diagnose(const Matrix& matrix, const v1::Lo
   if (ranking.empty()) DoubtOtherDrivers(matrix, reading);
   Answer answer(reading, file);
   v1::DiagnoseResponse& response = answer.response();
+  if (const LogMessage* error = FindProgramError(reading, !stack_causes.empty())) {
+    answer.BlameProgram(*error, check);
+    return std::move(response);
+  }
   if (ranking.empty()) {
     answer.Pass(check);
     return std::move(response);
   }
   answer.Fail(ranking, check);
   std::vector<v1::Fix> checked;
-  if (std::ranges::count(stack_causes, response.cause()) > 0) {
+  const auto is_meant = [&](const std::string& cause) {
+    return cause == response.cause() || (IsBetweenPackages(cause) && IsBetweenPackages(response.cause()));
+  };
+  if (std::ranges::any_of(stack_causes, is_meant) && !reading.Has("jetson")) {
     checked.assign(check.fixes().begin(), check.fixes().end());
   }
   for (v1::Fix& fix : ChooseFixes(matrix, reading, response.cause(), options.keep, checked)) {

@@ -205,6 +205,7 @@ void ExtractGpus(const Matrix& matrix, Reading& reading) {
   }
   if (const std::vector<const Gpu*> gpus = GpusOf(matrix, stack); !gpus.empty()) {
     reading.notes.emplace("capability", gpus[0]->capability.ToString());
+    if (gpus[0]->is_jetson()) reading.notes.emplace("jetson", "");
   }
 }
 
@@ -253,6 +254,19 @@ void SuspectLoadedCuda(const Matrix& matrix, const Version& capability, Reading&
       vague->As(reading.catalogue->Find("gpu-above-loaded-cuda"), {{"edge", newest->ToString()}}));
 }
 
+// PyTorch warns of any capability past its last, though that code runs on the rest of its major.
+void ExcuseNewerMinor(const Version& capability, Reading& reading) {
+  const std::vector<GpuTarget> ends = ListedTargets(reading);
+  if (ends.size() != 2 || reading.Has("jetson") || capability < ends[1].capability ||
+      capability[0] != ends[1].capability[0])
+    return;
+  reading.notes.emplace("newer_minor", "");
+  for (LogMessage& message : reading.messages) {
+    if (message.Sets("compares_ends"))
+      message = message.As(reading.catalogue->Find("gpu-of-newer-minor"), {});
+  }
+}
+
 // A program may bring a newer CUDA than the stack names, so only a driver for one of the two newest
 // majors is trusted. Without a CUDA in the stack, it must run the newest.
 bool DriverSuffices(const Matrix& matrix, const Reading& reading) {
@@ -280,6 +294,7 @@ void ExtractStack(const Matrix& matrix, const Stack& typed, Reading& reading) {
   // WSL's logs hold Windows paths too, so a typed system stands unless the log shows WSL.
   if (reading.Get("os") == "wsl" && stack.os != Os::kWindows) stack.os = Os::kWsl;
   if (reading.Get("os") == "windows" && !stack.os) stack.os = Os::kWindows;
+  if (reading.Get("arch") == "aarch64") stack.arch = Arch::kAarch64;
   ExtractPackages(reading);
   PreferGpuPackage(matrix, reading);
   ExtractLibraries(reading);
@@ -287,8 +302,17 @@ void ExtractStack(const Matrix& matrix, const Stack& typed, Reading& reading) {
   ExtractGpus(matrix, reading);
   Overlay(reading, {"python"}, stack.python);
   if (!stack.python) Overlay(reading, {"path_python"}, stack.python);
+  Overlay(reading, {"glibc"}, stack.glibc);
+  Overlay(reading, {"gcc"}, stack.gcc);
+  if (reading.Has("nvcc_differs") && reading.package() != nullptr && stack.cuda)
+    stack.source_builds.push_back({.name = "An extension", .bound_to = reading.Get("framework")});
+  for (const std::string& needed : reading.All("needed_glibc")) {
+    if (Version::Parse(needed) > reading.VersionOf("needed_glibc"))
+      reading.notes["needed_glibc"] = needed;
+  }
 
   if (reading.package() != nullptr) reading.notes.emplace("release", "");
+  if (stack.cuda) reading.notes["cuda_major"] = stack.cuda->Prefix(1).ToString();
   if (stack.os) reading.notes["os"] = std::string(OsName(*stack.os));
   if (stack.cuda)
     reading.notes["cuda"] = stack.cuda->Prefix(std::min(2, stack.cuda->size())).ToString();
@@ -328,6 +352,7 @@ void JudgeGpuCode(const Matrix& matrix, Reading& reading) {
   const bool dropped = oldest && *capability < *oldest;
   if (oldest) reading.doubted.insert(dropped ? cause::kGpuTooNew : cause::kGpuTooOld);
   SuspectLoadedCuda(matrix, *capability, reading);
+  ExcuseNewerMinor(*capability, reading);
 
   const LogMessage* fault = FindFault(reading, "no_code");
   if (fault == nullptr) {
@@ -342,7 +367,7 @@ void JudgeGpuCode(const Matrix& matrix, Reading& reading) {
   const std::vector<GpuTarget> targets = ListedTargets(reading);
   if (!targets.empty() && *capability < targets.front().capability) {
     add("gpu-below-build", targets.front().capability);
-  } else if (!targets.empty() && *capability > targets.back().capability) {
+  } else if (!targets.empty() && *capability > targets.back().capability && !reading.Has("newer_minor")) {
     add("gpu-above-build", targets.back().capability);
   } else if (dropped) {
     add("gpu-dropped-by-cuda", *oldest);

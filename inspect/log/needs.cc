@@ -4,12 +4,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "inspect/log/add_ons.h"
 #include "inspect/log/libraries.h"
-#include "inspect/log/log_stack.h"
+#include "inspect/log/working_build.h"
 #include "matrix/causes.h"
-#include "matrix/check.h"
-#include "matrix/search/search.h"
-#include "matrix/spec/terms.h"
 #include "util/text.h"
 
 namespace gpucompat {
@@ -21,11 +19,8 @@ class NeedsFinder {
       : matrix_(matrix),
         reading_(reading),
         platform_(matrix.PlatformOf(reading.stack)),
-        needs_{reading.notes} {
-    if (const PackageTerm* package = reading.package()) {
-      build_ = matrix.builds().Find(*package, platform_);
-    }
-  }
+        needs_{reading.notes},
+        build_(FrameworkBuild(matrix, reading)) {}
 
   Needs Find(const std::string& cause) && {
     notes()["cause"] = cause;
@@ -35,7 +30,8 @@ class NeedsFinder {
     FindDriver(cause);
     FindFirstCuda();
     FindPython();
-    FindWorkingBuild(cause);
+    FindGcc();
+    FindWorkingBuild(matrix_, reading_, cause, needs_);
     return std::move(needs_);
   }
 
@@ -123,6 +119,10 @@ class NeedsFinder {
 
   void FindDriver(const std::string& cause) {
     const Stack& stack = reading_.stack;
+    if (const auto level = stack.driver ? matrix_.drivers().CudaLevelOf(*stack.driver) : std::nullopt)
+      notes().emplace("driver_cuda", level->ToString());
+    if (stack.driver && stack.driver->size() > 1)
+      notes()["driver_branch"] = absl::StrCat(matrix_.drivers().BranchOf(*stack.driver));
     // Whichever CUDA the driver is known to fall short of is the one at fault.
     for (const std::optional<Version>& cuda :
          {reading_.VersionOf("image_cuda"), cuda_, stack.cuda, ImageCuda()}) {
@@ -147,12 +147,24 @@ class NeedsFinder {
   }
 
   void FindFirstCuda() {
-    const std::optional<Version> capability = reading_.VersionOf("capability");
+    std::optional<Version> capability = reading_.VersionOf("target_capability");
+    FillIn(capability, reading_.VersionOf("capability"));
+    std::vector<Version> knowing;
+    bool is_dropped = false;
     for (const auto& [series, toolkit] : matrix_.cuda().toolkits()) {
-      if (capability && toolkit.max_capability && toolkit.max_capability->value >= *capability) {
-        notes().emplace("first_cuda", series.ToString());
-      }
+      if (!capability || !toolkit.max_capability || toolkit.max_capability->value < *capability)
+        continue;
+      is_dropped = toolkit.min_capability && toolkit.min_capability->value > *capability;
+      if (!is_dropped) knowing.push_back(series);
     }
+    if (knowing.empty()) return;
+    notes()["first_cuda"] = knowing.front().ToString();
+    if (is_dropped) notes()["last_cuda"] = knowing.back().ToString();
+    // The framework's own CUDA, if it will do, also suits what is compiled against it.
+    Version toolkit = is_dropped ? knowing.back() : knowing.front();
+    if (cuda_ && std::ranges::count(knowing, *cuda_) > 0) toolkit = *cuda_;
+    notes()["compiling_cuda"] = toolkit.ToString();
+    needs_.commands["install_compiling_cuda"] = InstallCudaToolkit(toolkit, platform_.os);
   }
 
   void FindPython() {
@@ -165,50 +177,21 @@ class NeedsFinder {
     }
   }
 
-  // Where the log does not give the framework's version, the matrix cannot mend the stack, but
-  // it can say which is the newest build that works with the rest.
-  void FindWorkingBuild(const std::string& cause) {
-    const std::string framework = reading_.Get("framework");
-    // A build that works on paper and failed in the log is no fix.
-    if (framework.empty() || (build_ && cause != cause::kCpuOnlyBuild &&
-                              Judge(matrix_, reading_.stack) != v1::VERDICT_INCOMPATIBLE)) {
-      return;
+  // The gcc that the toolkit takes, by the error's own words or else by the matrix.
+  void FindGcc() {
+    std::optional<Version> gcc = reading_.VersionOf("most_gcc");
+    if (const auto below = reading_.VersionOf("below_gcc"); below && (*below)[0] > 0)
+      FillIn(gcc, {Version{(*below)[0] - ((*below)[1] == 0 ? 1 : 0)}});
+    for (const FactRef fact : matrix_.facts().Of(v1::Fact::kHostCompiler)) {
+      const v1::HostCompiler& row = fact->host_compiler();
+      if (reading_.stack.cuda && RangeCell(row.cuda()).Contains(*reading_.stack.cuda))
+        FillIn(gcc, {VersionCell(row.gcc())});
     }
-    Stack stack = reading_.stack;
-    stack.libcuda.reset();
-    if (cause != cause::kCudaMismatch) {
-      stack.cuda.reset();
-      stack.cudnn.reset();
-    }
-    stack.packages = {{.name = framework, .range = Specifier()}};
-    const Question question(matrix_, stack);
-    Effort effort;
-    // A CPU build gives way to a GPU build of the same release, if there is one.
-    for (const bool same_release : {build_ && cause == cause::kCpuOnlyBuild, false}) {
-      const auto admits = [&](const Slot& /*slot*/, const Build& build) {
-        return build.cuda && (!stack.cuda || build.cuda->value[0] == (*stack.cuda)[0]) &&
-               (!same_release || build.version == build_->version) &&
-               (!build.UsesSystemLibraries() || stack.cuda || !BringsLibraries(build));
-      };
-      const Goal goal{.free = part::OfSlot(0) | part::kDependencies,
-                      .tolerated = v1::SEVERITY_INFO,
-                      .admits = admits};
-      const auto offer = [&](const Solution& found) {
-        const Build& build = *found.a.slots[0].build;
-        needs_.working_stack = ToTerms(Restate(question, goal, found)->stack());
-        notes()["working_build"] = build.Label();
-        notes()["working_cuda"] = build.cuda->value.Series().ToString();
-        needs_.commands["install_working_build"] =
-            PipInstall({&build}, stack, cause == cause::kCpuOnlyBuild);
-        return std::optional<Parts>();
-      };
-      if (!SearchAll({&question}, goal, effort, offer).conflict) return;
-    }
-  }
-
-  // Whether the release can also be had with its own libraries, which is simpler.
-  bool BringsLibraries(const Build& build) const {
-    return std::ranges::any_of(*build.owner->Listed(build.version, platform_), &Build::UsesWheels);
+    gcc = std::max(gcc, reading_.VersionOf("least_gcc"));
+    if (!gcc) return;
+    notes()["needed_gcc"] = gcc->Prefix(1).ToString();
+    if (platform_.os != Os::kWindows)
+      needs_.commands["install_gcc"] = CommandsFor("gcc", {gcc->Prefix(1)});
   }
 
   const Matrix& matrix_;

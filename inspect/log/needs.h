@@ -14,7 +14,7 @@ namespace gpucompat {
 struct Needs {
   Notes notes;  // The reading's, and those worked out here.
   std::map<std::string, Commands, std::less<>> commands;
-  std::vector<std::string> working_stack;  // With the build that "working_build" names.
+  std::vector<std::string> working_stack;  // With the build that FindWorkingBuild names.
 };
 
 Needs WorkOutNeeds(const Matrix& matrix, const Reading& reading, const std::string& cause);

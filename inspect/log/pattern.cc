@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "util/status.h"
@@ -65,8 +66,11 @@ void SpellOut(const std::string& source, std::vector<std::string>& wordings) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Pattern>>> Pattern::Parse(absl::string_view source,
-                                                                     const ValueKinds& kinds) {
-  absl::string_view rest = source;
+                                                                     const ValueKinds& kinds, absl::string_view package) {
+  const std::string named = absl::StrReplaceAll(
+      source, {{absl::StrCat("{", kAnyPackage), absl::StrCat("{", package)},
+               {kAnyPackage, absl::StrReplaceAll(package, {{"-", ""}})}});
+  absl::string_view rest = named;
   const bool starts_line = absl::ConsumePrefix(&rest, "^");
   const bool starts_word = absl::ConsumePrefix(&rest, "\\b");
   const bool ends_line = absl::ConsumeSuffix(&rest, "$");

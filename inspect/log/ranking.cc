@@ -3,12 +3,13 @@
 #include <functional>
 #include <utility>
 
+#include "inspect/log/ending.h"
+
 namespace gpucompat {
 namespace {
 
 using Role = Signature::Role;
 
-constexpr int kNamesTheCause = 80;  // From this weight on, a message leaves no real doubt.
 constexpr int kOnlyByStack = 47;    // Outranks a bare symptom, but no specific error.
 constexpr int kSymptomMargin = 12;  // This much weaker than another, a message adds nothing.
 constexpr std::size_t kMaxCandidates = 4;
@@ -29,6 +30,7 @@ std::vector<RankedCause> RankCauses(const Reading& reading,
           (reading.Refutes(vote.cause) || reading.doubted.contains(vote.cause))) {
         vote.weight /= 4;
       }
+      vote.weight = WeightByEnding(reading, message, vote.weight);
       votes.emplace_back(vote, &message);
     }
   }

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "inspect/log/ending.h"
 #include "inspect/log/replacements.h"
 #include "inspect/log/scanner.h"
 #include "matrix/spec/terms.h"
@@ -29,6 +30,8 @@ std::string Normalise(absl::string_view name, const std::string& value) {
     version = ParseCuda(dotted);
   } else if (absl::EndsWith(name, "capability")) {
     version = ParseCapability(absl::StrContains(dotted, '.') ? dotted : "sm_" + dotted);
+  } else if (absl::EndsWith(name, "glibc")) {
+    version = Version::Parse(absl::StrReplaceAll(value, {{"_", "."}}));
   } else if (absl::EndsWith(name, "python")) {
     version = ParsePython(absl::StrContains(dotted, '.') ? dotted : "py" + dotted);
   }
@@ -42,6 +45,15 @@ LogMessage LogMessage::As(const Signature* other, const Notes& more) const {
   message.signature = other;
   for (const auto& [name, value] : more) message.values[name] = value;
   return message;
+}
+
+std::string LogMessage::Get(absl::string_view name) const {
+  const auto value = values.find(name);
+  return value == values.end() ? "" : value->second;
+}
+
+bool LogMessage::Allows(absl::string_view cause) const {
+  return std::ranges::count(signature->causes, cause, &WeightedCause::cause) > 0;
 }
 
 std::string Reading::Get(absl::string_view name) const {
@@ -72,6 +84,23 @@ const PackageTerm* Reading::package() const {
     if (best == nullptr || term.name.size() > best->name.size()) best = &term;
   }
   return best;
+}
+
+const LogMessage* Reading::Setting(absl::string_view note) const {
+  const auto found =
+      std::ranges::find_if(messages, [&](const LogMessage& message) { return message.Sets(note); });
+  return found == messages.end() ? nullptr : &*found;
+}
+
+const LogMessage* Reading::MainFault() const {
+  const LogMessage* main = nullptr;
+  for (const LogMessage& message : messages) {
+    if (message.role() == Role::kFault &&
+        (main == nullptr || WeightByEnding(*this, message, message.weight()) >
+                                WeightByEnding(*this, *main, main->weight())))
+      main = &message;
+  }
+  return main;
 }
 
 void Reading::Add(LogMessage message) {
@@ -133,8 +162,11 @@ absl::StatusOr<Reading> ReadDigest(const Catalogue& catalogue, const v1::LogDige
                        "\", which this release lacks; use the same release on both sides"));
     }
     for (const v1::LogValue& value : sighting.values()) {
-      message.values[value.name()] = Normalise(value.name(), Printable(value.value()));
+      const std::string text = Printable(value.value());
+      message.values[value.name()] =
+          catalogue.packages.contains(value.name()) ? text : Normalise(value.name(), text);
     }
+    message.warns = RE2::PartialMatch(message.text, *catalogue.warning);
     if (!message.signature->numbering.empty()) {
       const std::string code = message.values["code"];
       if (code == "0") continue;  // Success, in every numbering.
@@ -143,8 +175,9 @@ absl::StatusOr<Reading> ReadDigest(const Catalogue& catalogue, const v1::LogDige
     }
     reading.messages.push_back(std::move(message));
   }
+  SetAsideSurvivedWarnings(reading);
   // What a failure says comes first, then the versions in force, then the first value of a name.
-  const Notes versions = ApplyReplacements(reading.messages);
+  const Notes versions = ApplyReplacements(catalogue, reading.messages);
   for (const bool faults : {true, false}) {
     if (!faults) reading.notes.insert(versions.begin(), versions.end());
     for (const LogMessage& message : reading.messages) {

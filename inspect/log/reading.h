@@ -25,7 +25,12 @@ struct LogMessage {
   std::uint32_t last_line = 0;
   bool excused = false;   // A fault that the rest of the log shows to be harmless.
   bool outdated = false;  // The log goes on to change the software.
+  bool warns = false;     // It is logged as a warning, after which the program goes on.
 
+  bool Sets(absl::string_view note) const { return signature->sets.contains(note); }
+  std::string Get(absl::string_view name) const;  // A value; empty if it has none of that name.
+  int weight() const { return signature->causes.empty() ? 0 : signature->causes[0].weight; }
+  bool Allows(absl::string_view cause) const;
   Signature::Role role() const { return excused ? Signature::Role::kHarmless : signature->role; }
   // The same line under another signature, with more values.
   LogMessage As(const Signature* other, const Notes& more) const;
@@ -36,6 +41,7 @@ struct Reading {
   std::vector<LogMessage> messages;
   Notes notes;
   Stack stack;
+  std::vector<PackageTerm> bystanders;  // Installed, and no part of the failure: not judged.
   std::set<absl::string_view> doubted;  // Causes that the stack makes unlikely.
   std::vector<std::string> missing;
   std::vector<std::string> loaded;
@@ -49,6 +55,10 @@ struct Reading {
   // The package of the framework that the log is about; null if there is none.
   PackageTerm* package();
   const PackageTerm* package() const;
+
+  // The first message that sets the note, and the weightiest fault; null if there is none.
+  const LogMessage* Setting(absl::string_view note) const;
+  const LogMessage* MainFault() const;
 
   void Add(LogMessage message);  // Also notes what it sets.
   bool Refutes(absl::string_view cause) const;

@@ -30,7 +30,7 @@ bool IsVersion(absl::string_view name) {
 std::uint32_t FirstFailure(const std::vector<LogMessage>& messages) {
   const auto first = std::ranges::find_if(messages, [](const LogMessage& message) {
     return message.role() == Role::kFault && !message.signature->conditional() &&
-           message.signature->excused.empty() && !message.values.contains("tried") &&
+           message.signature->excused.empty() && !message.Sets("by_installer") && !message.values.contains("tried") &&
            !message.values.contains("missing");
   });
   return first == messages.end() ? std::numeric_limits<std::uint32_t>::max() : first->line;
@@ -72,7 +72,7 @@ bool DescribesBuild(const LogMessage& message) {
 
 }  // namespace
 
-Notes ApplyReplacements(std::vector<LogMessage>& messages) {
+Notes ApplyReplacements(const Catalogue& catalogue, std::vector<LogMessage>& messages) {
   Notes versions;  // Empty for what was uninstalled.
   std::uint32_t changed = 0;
   std::uint32_t report_ends = 0;
@@ -80,7 +80,7 @@ Notes ApplyReplacements(std::vector<LogMessage>& messages) {
     if (seen.Sets("report_packages")) report_ends = seen.line + kReportLines;
     const bool by_installer = seen.Sets("installed") || seen.Sets("uninstalled");
     for (const auto& [name, value] : seen.message->values) {
-      if (!IsVersion(name)) continue;
+      if (!IsVersion(name) && !catalogue.packages.contains(name)) continue;
       const auto [known, is_first] = versions.emplace(name, value);
       // An environment report lists pip's and conda's copies after the one that it imported.
       const bool same = is_first || Restates(value, known->second) || seen.line < report_ends;

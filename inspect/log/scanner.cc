@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "inspect/log/unpaste.h"
 #include "util/files.h"
+#include "util/secrets.h"
 #include "util/status.h"
 #include "util/text.h"
 
@@ -24,7 +25,9 @@ constexpr std::size_t kLookAhead = 8192;  // Room for the longest value, a searc
 constexpr std::size_t kLookBack = 1024;
 static_assert(kLookBack > Alarms::kMaxLead + Pattern::kReachBack);
 constexpr std::size_t kMaxPerSignature = 40;
-constexpr std::size_t kMaxAlarms = 5;
+constexpr std::size_t kFrameReach = 800;  // How far before a failure its last frame may be.
+static_assert(kLookBack > kFrameReach + 2 * Pattern::kReachBack);
+constexpr std::size_t kMaxValueBytes = 400;
 constexpr std::size_t kMaxRemembered = 20000;
 constexpr std::uint32_t kFollowingLines = 60;
 constexpr int kNotKept = -1;
@@ -39,6 +42,55 @@ bool BeginsFailure(const Catalogue& catalogue, absl::string_view folded) {
                     absl::StartsWith(pattern->key(), folded);
            });
   });
+}
+
+using Groups = std::vector<re2::StringPiece>;
+
+// Visits the matches in order, until `visit` returns false.
+void ForEachMatch(const RE2& expression, absl::string_view text,
+                  absl::FunctionRef<bool(const Groups&)> visit) {
+  Groups groups(static_cast<std::size_t>(expression.NumberOfCapturingGroups()) + 1);
+  std::size_t at = 0;
+  while (at <= text.size() &&
+         expression.Match(ToPiece(text), at, text.size(), RE2::UNANCHORED, groups.data(),
+                          static_cast<int>(groups.size())) &&
+         visit(groups)) {
+    at = std::max(at + 1, static_cast<std::size_t>(groups[0].end() - text.data()));
+  }
+}
+
+// Adds the named groups of the first match that reaches past `start`. A name may come again in
+// another alternative, with a digit after it.
+void ReadGroups(const RE2& expression, absl::string_view text, const char* start,
+                LogValues& values) {
+  ForEachMatch(expression, text, [&](const Groups& groups) {
+    if (groups[0].end() <= start) return true;
+    for (const auto& [name, index] : expression.NamedCapturingGroups()) {
+      const re2::StringPiece value = groups[static_cast<std::size_t>(index)];
+      if (value.empty()) continue;
+      values.emplace_back(name.substr(0, name.find_first_of("0123456789")),
+                          MaskSecrets(std::string(value)).substr(0, kMaxValueBytes));
+    }
+    return false;
+  });
+}
+
+std::string LastModuleIn(const Catalogue& catalogue, absl::string_view text) {
+  std::string module;
+  ForEachMatch(*catalogue.module, text, [&](const Groups& groups) {
+    if (RE2::PartialMatch(groups[0], *catalogue.dispatch)) return true;
+    for (std::size_t i = 1; i < groups.size(); ++i) {
+      if (!groups[i].empty()) module = std::string(groups[i].substr(0, kMaxValueBytes));
+    }
+    return true;
+  });
+  return module;
+}
+
+void AddValue(const std::string& name, const std::string& value, v1::Sighting& sighting) {
+  v1::LogValue& added = *sighting.add_values();
+  added.set_name(name);
+  added.set_value(Printable(value));
 }
 
 }  // namespace
@@ -69,6 +121,7 @@ void LogScanner::Search(bool last) {
     const std::size_t at = window_.StartOfLine(line);
     if (at >= searched_ && at < end) catalogue_.keys->ForEachShortKey(folded, at, attempt);
   }
+  KeepLast();
   searched_ = std::max(searched_, end);
   const std::size_t settled = last ? folded.size() : searched_ - std::min(searched_, kLookBack);
   alarms_.Settle(settled, [this](const Signature& signature, std::size_t at) {
@@ -85,6 +138,7 @@ void LogScanner::Search(bool last) {
 
 void LogScanner::Try(const KeyIndex::Entry& entry, std::size_t position) {
   const Signature& signature = *entry.signature;
+  if (signature.only_last) return maybe_last_.push_back({&entry, position});
   const bool alarm = signature.role == Role::kAlarm || signature.role == Role::kCrash;
   if (alarm && sightings_[&signature].size() >= kMaxAlarms) return;
   if (signature.heading != nullptr) {
@@ -117,19 +171,60 @@ void LogScanner::Try(const KeyIndex::Entry& entry, std::size_t position) {
 // The index of the match's sighting, kNotKept or kNoMatch.
 int LogScanner::Read(const KeyIndex::Entry& entry, Pattern::Span span) {
   // Folding would hide what tells "torch>=2.1" from "torch==2.1", and "+cpu" lies past the match.
+  const RE2* const reads = entry.signature->reads.get();
+  const absl::string_view own =
+      entry.pattern->captures() || reads != nullptr ? window_.Around(span.begin, span.end) : "";
   const absl::string_view text =
-      entry.pattern->captures() ? window_.Around(span.begin, span.end) : "";
+      reads != nullptr ? window_.WrittenLines(span.begin, span.end) : own;
   if (remembered_.size() >= kMaxRemembered) remembered_.clear();
   const auto [known, is_new] = remembered_.try_emplace(
-      {entry.pattern, std::hash<std::string_view>()({text.data(), text.size()})});
+      {entry.pattern, std::hash<std::string_view>()({text.data(), text.size()}) +
+                          static_cast<std::size_t>(own.data() - text.data())});
   if (is_new && overflowed_.contains(entry.signature)) {
     known->second = kNotKept;
   } else if (is_new) {
-    const std::optional<LogValues> values = entry.pattern->Read(window_, span);
+    std::optional<LogValues> values = entry.pattern->Read(window_, span);
+    if (values && reads != nullptr) ReadGroups(*reads, text, own.data(), *values);
     known->second = values ? Record(*entry.signature, span.begin, *values) : kNoMatch;
     if (known->second == kNotKept) overflowed_.insert(entry.signature);
   }
   return known->second;
+}
+
+// Going backwards, a block costs one match however many it holds.
+void LogScanner::KeepLast() {
+  std::set<const Signature*> found;
+  std::size_t refused_line = std::string::npos;
+  for (auto key = maybe_last_.rbegin(); key != maybe_last_.rend(); ++key) {
+    const auto& [entry, position] = *key;
+    const Signature& signature = *entry->signature;
+    if (found.contains(&signature) || window_.LineStart(position) == refused_line ||
+        !entry->pattern->MatchAt(window_, position))
+      continue;
+    if (!signature.Accepts(window_, position)) {
+      refused_line = window_.LineStart(position);
+      continue;
+    }
+    found.insert(&signature);
+    const int index = Record(signature, position, {});
+    if (index == kNotKept) continue;
+    v1::Sighting& sighting = *digest_.mutable_sightings(index);
+    sighting.set_line(window_.LineNumber(position));
+    sighting.set_text(Printable(window_.Quote(position)));
+    sighting.set_count(1);
+  }
+  maybe_last_.clear();
+}
+
+// Whose code failed: the module that the message's line names, and that of the frame before it.
+void LogScanner::NoteModules(std::size_t position, v1::Sighting& sighting) const {
+  const std::pair<const char*, absl::string_view> places[] = {
+      {"named_module", window_.WrittenLines(position, position + 1)},
+      {"frame", window_.Around(position - std::min(position, kFrameReach), position + 1)}};
+  for (const auto& [name, text] : places) {
+    const std::string module = LastModuleIn(catalogue_, text);
+    if (!module.empty()) AddValue(name, module, sighting);
+  }
 }
 
 void LogScanner::Count(int index, std::size_t position) {
@@ -177,11 +272,8 @@ int LogScanner::Record(const Signature& signature, std::size_t position, const L
   sighting.set_signature(signature.id);
   sighting.set_line(window_.LineNumber(position));
   sighting.set_text(Printable(window_.Quote(position)));
-  for (const auto& [name, value] : values) {
-    v1::LogValue& added = *sighting.add_values();
-    added.set_name(name);
-    added.set_value(Printable(value));
-  }
+  for (const auto& [name, value] : values) AddValue(name, value, sighting);
+  if (signature.role == Role::kFault) NoteModules(position, sighting);
   return known[values] = digest_.sightings_size() - 1;
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
@@ -21,6 +22,7 @@
 namespace gpucompat {
 
 inline constexpr int kMaxSightings = 2000;
+inline constexpr std::size_t kMaxAlarms = 24;  // Of one signature; later ones are not looked for.
 
 // One pass, in constant memory. The digest does not depend on how the bytes were divided. If the
 // digest has no room for a message, or the log ends inside one, a sighting says so.
@@ -39,6 +41,8 @@ class LogScanner {
   void Search(bool last);
   void Try(const KeyIndex::Entry& entry, std::size_t position);
   int Read(const KeyIndex::Entry& entry, Pattern::Span span);
+  void KeepLast();
+  void NoteModules(std::size_t position, v1::Sighting& sighting) const;
   bool EndsInMidMessage() const;
   int Record(const Signature& signature, std::size_t position, const LogValues& values);
   void Count(int index, std::size_t position);
@@ -58,6 +62,7 @@ class LogScanner {
   Pattern::Span harmless_;                 // The latest harmless message.
 
   std::map<const Signature*, std::uint32_t> last_heading_line_;
+  std::vector<std::pair<const KeyIndex::Entry*, std::size_t>> maybe_last_;  // Keys of this block.
 
   v1::LogDigest digest_;
   std::map<const Signature*, std::map<LogValues, int>> sightings_;

@@ -126,6 +126,14 @@ absl::string_view Window::WrittenMessage(std::size_t position) const {
   return {first.data(), static_cast<std::size_t>(last.end() - first.begin())};
 }
 
+absl::string_view Window::WrittenLines(std::size_t begin, std::size_t end) const {
+  std::size_t first = Find(begin);
+  std::size_t last = Find(end - 1);
+  for (std::size_t more = 0; more < kNearbyLines && first > 0 && Wraps(first - 1); ++more) --first;
+  for (std::size_t more = 0; more < kNearbyLines && Wraps(last); ++more) ++last;
+  return {Text(first).data(), static_cast<std::size_t>(Text(last).end() - Text(first).begin())};
+}
+
 absl::string_view Window::Around(std::size_t begin, std::size_t end) const {
   const std::size_t first = Find(begin);
   const std::size_t last = Find(end - 1);

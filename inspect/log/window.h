@@ -43,7 +43,9 @@ class Window {
   // The same lines as written, and the position's own line alone.
   absl::string_view WrittenMessage(std::size_t position) const;
   absl::string_view WrittenLine(std::size_t position) const { return Text(Find(position)); }
-  // The same lines without secrets, cut to a readable length around the position.
+  // The whole lines from `begin` to `end` as written, with those that they seem to be wrapped onto.
+  absl::string_view WrittenLines(std::size_t begin, std::size_t end) const;
+  // A position's lines without secrets, cut to a readable length around the position.
   std::string Quote(std::size_t position) const;
 
   // The text as written from `begin` to a little past `end`, but not past the end of that line.

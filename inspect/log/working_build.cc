@@ -1,0 +1,136 @@
+#include "inspect/log/working_build.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "inspect/log/add_ons.h"
+#include "matrix/causes.h"
+#include "matrix/check.h"
+#include "matrix/explain/change.h"
+#include "matrix/search/search.h"
+#include "matrix/spec/terms.h"
+
+namespace gpucompat {
+namespace {
+
+class BuildFinder {
+ public:
+  BuildFinder(const Matrix& matrix, const Reading& reading, const std::string& cause, Needs& needs)
+      : matrix_(matrix), reading_(reading), cause_(cause), needs_(needs), rest_(reading.stack) {
+    rest_.libcuda.reset();
+    rest_.packages.clear();
+    if (cause != cause::kCudaMismatch && cause != cause::kCompilerMismatch) {
+      rest_.cuda.reset();
+      rest_.cudnn.reset();
+    }
+    // The system's glibc is at most one release short of the one that was missed.
+    if (const auto missed = reading.VersionOf("needed_glibc"); missed && (*missed)[1] > 0)
+      FillIn(rest_.glibc, {Version{(*missed)[0], (*missed)[1] - 1}});
+  }
+
+  bool ForCulprit() {
+    const std::string name = reading_.Get("culprit");
+    if (matrix_.builds().Find(ProjectOf(name)) == nullptr) return false;
+    const auto named = std::ranges::find(reading_.stack.packages, name, &PackageTerm::name);
+    const PackageTerm* culprit = named == reading_.stack.packages.end() ? nullptr : &*named;
+    const PackageTerm* framework = reading_.package();
+    const auto any = [](const Build& build) { return build.has_gpu_code; };
+    if (cause_ == cause::kGpuTooNew || cause_ == cause::kGpuTooOld) {
+      const auto other = [&](const Build& build) {
+        return build.has_gpu_code &&
+               (culprit == nullptr || (cause_ == cause::kGpuTooNew ? build.version > culprit->version
+                                                                   : build.version < culprit->version));
+      };
+      return !rest_.gpus.empty() &&
+             ((framework != nullptr && Offer("working_add_on", name, framework, other)) ||
+              Offer("working_add_on", name, nullptr, other));
+    }
+    if (cause_ != cause::kExtensionMismatch && cause_ != cause::kPlatformTooOld &&
+        cause_ != cause::kPackageConflict)
+      return false;
+    if (culprit == nullptr && framework != nullptr) {
+      Offer("working_add_on", name, framework, any);
+    } else if (culprit != nullptr && framework == nullptr && reading_.Has("add_on")) {
+      Offer("working_build", reading_.Get("framework"), culprit, any);
+    }
+    return true;
+  }
+
+  void ForFramework() {
+    const std::string framework = reading_.Get("framework");
+    const std::optional<Build> failed = FrameworkBuild(matrix_, reading_);
+    // A build that works on paper and failed in the log is no fix.
+    if (framework.empty() || cause_ == cause::kExtensionMismatch ||
+        (failed && cause_ != cause::kCpuOnlyBuild && Works(Judge(matrix_, reading_.stack))))
+      return;
+    // A CPU build gives way to a GPU build of the same release, if there is one.
+    for (const bool same_release : {failed && cause_ == cause::kCpuOnlyBuild, false}) {
+      const auto admits = [&](const Build& build) {
+        return build.cuda && (!rest_.cuda || build.cuda->value[0] == (*rest_.cuda)[0]) &&
+               (!same_release || build.version == failed->version) &&
+               (!failed || cause_ == cause::kCpuOnlyBuild || build.Label() != failed->Label()) &&
+               (!build.UsesSystemLibraries() || rest_.cuda || !BringsLibraries(build));
+      };
+      if (Offer("working_build", framework, nullptr, admits)) return;
+    }
+  }
+
+ private:
+  // Notes the newest admitted build of `name` that works beside `kept`; one without a limit first.
+  bool Offer(const std::string& note, const std::string& name, const PackageTerm* kept,
+             const std::function<bool(const Build&)>& admits) {
+    Stack stack = rest_;
+    stack.packages = {{.name = name, .range = Specifier()}};
+    if (kept != nullptr) stack.packages.push_back({kept->name, kept->version, kept->local});
+    const Question question(matrix_, stack);
+    const auto& slots = question.newest().slots;
+    const auto slot = std::ranges::find(slots, ProjectOf(name), &Slot::name);
+    if (slot == slots.end()) return false;
+    const auto index = static_cast<std::size_t>(slot - slots.begin());
+    for (const v1::Severity tolerated : {v1::SEVERITY_INFO, v1::SEVERITY_WARNING}) {
+      const Goal goal{.free = part::OfSlot(index) | part::kDependencies,
+                      .tolerated = tolerated,
+                      .admits = [&](const Slot& other, const Build& build) {
+                        return other.name != slot->name || admits(build);
+                      }};
+      const auto offer = [&](const Solution& found) {
+        const Build& build = *found.a.slots[index].build;
+        const std::unique_ptr<Question> restated = Restate(question, goal, found);
+        needs_.working_stack = ToTerms(restated->stack());
+        needs_.notes[note] = build.Label();
+        if (build.cuda) needs_.notes["working_cuda"] = build.cuda->value.Series().ToString();
+        const bool alone = kept != nullptr || !FrameworkOf(name).empty();
+        needs_.commands["install_working_build"] =
+            PipInstall(alone ? std::vector{&build} : BuildsToInstall(*restated), stack,
+                       cause_ == cause::kCpuOnlyBuild);
+        return std::optional<Parts>();
+      };
+      if (!SearchAll({&question}, goal, effort_, offer).conflict) return true;
+    }
+    return false;
+  }
+
+  // Whether the release can also be had with its own libraries, which is simpler.
+  bool BringsLibraries(const Build& build) const {
+    return std::ranges::any_of(
+        *build.owner->Listed(build.version, matrix_.PlatformOf(reading_.stack)), &Build::UsesWheels);
+  }
+
+  const Matrix& matrix_;
+  const Reading& reading_;
+  const std::string& cause_;
+  Needs& needs_;
+  Stack rest_;  // What the build must suit.
+  Effort effort_;
+};
+
+}  // namespace
+
+void FindWorkingBuild(const Matrix& matrix, const Reading& reading, const std::string& cause,
+                      Needs& needs) {
+  if (reading.Has("jetson")) return;
+  BuildFinder finder(matrix, reading, cause, needs);
+  if (!finder.ForCulprit()) finder.ForFramework();
+}
+
+}  // namespace gpucompat
