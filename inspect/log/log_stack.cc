@@ -327,7 +327,7 @@ void AttachObservations(Reading& reading) {
   if (package == nullptr) return;
   ObservedLibraries libraries{.cudnn = reading.VersionOf("loaded_cudnn")};
   for (const LogMessage& message : reading.messages) {
-    if (message.role() != Role::kFault) continue;
+    if (message.role() != Role::kFault || message.Sets("add_on_cuda")) continue;
     // Only these are the matrix's business: it knows nothing of the driver's files or of zlib.
     if (message.values.contains("series") && message.values.contains("file"))
       AppendOnce(libraries.missing, message.values.at("file"));

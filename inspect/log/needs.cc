@@ -123,9 +123,14 @@ class NeedsFinder {
       notes().emplace("driver_cuda", level->ToString());
     if (stack.driver && stack.driver->size() > 1)
       notes()["driver_branch"] = absl::StrCat(matrix_.drivers().BranchOf(*stack.driver));
+    // Within a major, a driver runs every release, so one that is refused is short of the next.
+    std::optional<Version> next_major;
+    if (const auto level = Version::Parse(notes().contains("driver_cuda") ? notes()["driver_cuda"] : "");
+        level && !cuda_ && reading_.Has("driver_refused"))
+      next_major = Version{(*level)[0] + 1, 0};
     // Whichever CUDA the driver is known to fall short of is the one at fault.
     for (const std::optional<Version>& cuda :
-         {reading_.VersionOf("image_cuda"), cuda_, stack.cuda, ImageCuda()}) {
+         {reading_.VersionOf("image_cuda"), cuda_, stack.cuda, ImageCuda(), next_major}) {
       if (!cuda || cuda->size() < 2) continue;
       const SourcedVersion full = matrix_.drivers().LevelsFor(*cuda, platform_.driver_os()).full;
       if (!full || (stack.driver && *stack.driver >= full->value)) continue;
@@ -159,6 +164,7 @@ class NeedsFinder {
     }
     if (knowing.empty()) return;
     notes()["first_cuda"] = knowing.front().ToString();
+    if (reading_.VersionOf("framework_cuda") >= knowing.front()) notes()["has_first_cuda"] = "";
     if (is_dropped) notes()["last_cuda"] = knowing.back().ToString();
     // The framework's own CUDA, if it will do, also suits what is compiled against it.
     Version toolkit = is_dropped ? knowing.back() : knowing.front();

@@ -36,14 +36,8 @@ class BuildFinder {
     const PackageTerm* framework = reading_.package();
     const auto any = [](const Build& build) { return build.has_gpu_code; };
     if (cause_ == cause::kGpuTooNew || cause_ == cause::kGpuTooOld) {
-      const auto other = [&](const Build& build) {
-        return build.has_gpu_code &&
-               (culprit == nullptr || (cause_ == cause::kGpuTooNew ? build.version > culprit->version
-                                                                   : build.version < culprit->version));
-      };
-      return !rest_.gpus.empty() &&
-             ((framework != nullptr && Offer("working_add_on", name, framework, other)) ||
-              Offer("working_add_on", name, nullptr, other));
+      return !rest_.gpus.empty() && ((framework != nullptr && OfferForGpu(name, culprit, framework)) ||
+                                     OfferForGpu(name, culprit, nullptr));
     }
     if (cause_ != cause::kExtensionMismatch && cause_ != cause::kPlatformTooOld &&
         cause_ != cause::kPackageConflict)
@@ -63,22 +57,47 @@ class BuildFinder {
     if (framework.empty() || cause_ == cause::kExtensionMismatch ||
         (failed && cause_ != cause::kCpuOnlyBuild && Works(Judge(matrix_, reading_.stack))))
       return;
-    // A CPU build gives way to a GPU build of the same release, if there is one.
-    for (const bool same_release : {failed && cause_ == cause::kCpuOnlyBuild, false}) {
-      const auto admits = [&](const Build& build) {
-        return build.cuda && (!rest_.cuda || build.cuda->value[0] == (*rest_.cuda)[0]) &&
-               (!same_release || build.version == failed->version) &&
-               (!failed || cause_ == cause::kCpuOnlyBuild || build.Label() != failed->Label()) &&
-               (!build.UsesSystemLibraries() || rest_.cuda || !BringsLibraries(build));
-      };
-      if (Offer("working_build", framework, nullptr, admits)) return;
-    }
+    const bool for_cpu = cause_ == cause::kCpuOnlyBuild;
+    const auto suits = [&](const Build& build) {
+      return build.cuda && (!rest_.cuda || build.cuda->value[0] == (*rest_.cuda)[0]) &&
+             (!failed || for_cpu || build.Label() != failed->Label());
+    };
+    // Nearest is a CPU build's own release, or else the same package for the same CUDA major.
+    const PackageTerm* term = reading_.package();
+    std::optional<Version> cuda;
+    if (rest_.driver) cuda = matrix_.drivers().CudaLevelOf(*rest_.driver);
+    if (failed && failed->cuda && cause_ != cause::kDriverTooOld) cuda = failed->cuda->value;
+    const auto nearest = [&](const Build& build) {
+      if (!suits(build)) return false;
+      if (for_cpu) return failed && build.version == failed->version && IsSimplest(build);
+      return (term == nullptr ? IsSimplest(build) : build.package == term->name) &&
+             (!cuda || build.cuda->value[0] == (*cuda)[0]);
+    };
+    if (Offer("working_build", framework, nullptr, nearest)) return;
+    Offer("working_build", framework, nullptr,
+          [&](const Build& build) { return suits(build) && IsSimplest(build); });
   }
 
  private:
+  // For a new GPU the first release that will do, which is the nearest to whatever is installed.
+  bool OfferForGpu(const std::string& name, const PackageTerm* failed, const PackageTerm* kept) {
+    const bool upwards = cause_ == cause::kGpuTooNew;
+    std::optional<Version> below;
+    if (!upwards && failed != nullptr) below = failed->version;
+    const auto admits = [&](const Build& build) {
+      return build.has_gpu_code && (!below || build.version < *below) &&
+             (!upwards || failed == nullptr || build.version > failed->version);
+    };
+    if (!Offer("working_add_on", name, kept, admits)) return false;
+    do {
+      below = offered_.Series();
+    } while (upwards && Offer("working_add_on", name, kept, admits, v1::SEVERITY_INFO));
+    return true;
+  }
+
   // Notes the newest admitted build of `name` that works beside `kept`; one without a limit first.
   bool Offer(const std::string& note, const std::string& name, const PackageTerm* kept,
-             const std::function<bool(const Build&)>& admits) {
+             const std::function<bool(const Build&)>& admits, v1::Severity worst = v1::SEVERITY_WARNING) {
     Stack stack = rest_;
     stack.packages = {{.name = name, .range = Specifier()}};
     if (kept != nullptr) stack.packages.push_back({kept->name, kept->version, kept->local});
@@ -88,6 +107,7 @@ class BuildFinder {
     if (slot == slots.end()) return false;
     const auto index = static_cast<std::size_t>(slot - slots.begin());
     for (const v1::Severity tolerated : {v1::SEVERITY_INFO, v1::SEVERITY_WARNING}) {
+      if (tolerated > worst) break;
       const Goal goal{.free = part::OfSlot(index) | part::kDependencies,
                       .tolerated = tolerated,
                       .admits = [&](const Slot& other, const Build& build) {
@@ -98,6 +118,7 @@ class BuildFinder {
         const std::unique_ptr<Question> restated = Restate(question, goal, found);
         needs_.working_stack = ToTerms(restated->stack());
         needs_.notes[note] = build.Label();
+        offered_ = build.version;
         if (build.cuda) needs_.notes["working_cuda"] = build.cuda->value.Series().ToString();
         const bool alone = kept != nullptr || !FrameworkOf(name).empty();
         needs_.commands["install_working_build"] =
@@ -110,10 +131,11 @@ class BuildFinder {
     return false;
   }
 
-  // Whether the release can also be had with its own libraries, which is simpler.
-  bool BringsLibraries(const Build& build) const {
-    return std::ranges::any_of(
-        *build.owner->Listed(build.version, matrix_.PlatformOf(reading_.stack)), &Build::UsesWheels);
+  // Not if the release can also be had with its own libraries, and the system has none.
+  bool IsSimplest(const Build& build) const {
+    return !build.UsesSystemLibraries() || rest_.cuda ||
+           std::ranges::none_of(*build.owner->Listed(build.version, matrix_.PlatformOf(rest_)),
+                                &Build::UsesWheels);
   }
 
   const Matrix& matrix_;
@@ -122,6 +144,7 @@ class BuildFinder {
   Needs& needs_;
   Stack rest_;  // What the build must suit.
   Effort effort_;
+  Version offered_;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace gpucompat {
 
-// Notes the newest such build of the culprit as "working_add_on", or that of the framework as
+// Notes such a build of the culprit as "working_add_on", or that of the framework as
 // "working_build", with the command "install_working_build". Never the release that failed.
 void FindWorkingBuild(const Matrix& matrix, const Reading& reading, const std::string& cause,
                       Needs& needs);
