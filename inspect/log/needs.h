@@ -14,7 +14,8 @@ namespace gpucompat {
 struct Needs {
   Notes notes;  // The reading's, and those worked out here.
   std::map<std::string, Commands, std::less<>> commands;
-  std::vector<std::string> working_stack;  // With the build that FindWorkingBuild names.
+  // The whole stack after each of the commands that FindWorkingBuild adds.
+  std::map<std::string, std::vector<std::string>, std::less<>> stacks;
 };
 
 Needs WorkOutNeeds(const Matrix& matrix, const Reading& reading, const std::string& cause);

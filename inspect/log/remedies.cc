@@ -80,7 +80,10 @@ std::optional<v1::Fix> Fill(const Remedy& remedy, const Needs& needs) {
   fix.set_kind(remedy.kind);
   for (const std::string& command : remedy.commands) {
     if (absl::string_view name = command; absl::ConsumePrefix(&name, "{")) {
-      const auto commands = needs.commands.find(absl::StripSuffix(name, "}"));
+      name = absl::StripSuffix(name, "}");
+      if (const auto stack = needs.stacks.find(name); stack != needs.stacks.end())
+        fix.mutable_stack()->Add(stack->second.begin(), stack->second.end());
+      const auto commands = needs.commands.find(name);
       if (commands == needs.commands.end()) continue;
       fix.mutable_commands()->Add(commands->second.begin(), commands->second.end());
     } else if (const std::optional<std::string> filled = FillCommand(command, note)) {
@@ -88,9 +91,6 @@ std::optional<v1::Fix> Fill(const Remedy& remedy, const Needs& needs) {
     } else {
       return std::nullopt;
     }
-  }
-  if (std::ranges::count(remedy.commands, "{install_working_build}") > 0) {
-    fix.mutable_stack()->Add(needs.working_stack.begin(), needs.working_stack.end());
   }
   for (const std::string& command : fix.commands()) {
     if (absl::StartsWith(command, "sudo ")) fix.set_needs_root(true);

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "inspect/log/add_ons.h"
+#include "inspect/log/libraries.h"
 #include "matrix/causes.h"
 #include "matrix/check.h"
 #include "matrix/explain/change.h"
@@ -39,6 +40,11 @@ class BuildFinder {
       return !rest_.gpus.empty() && ((framework != nullptr && OfferForGpu(name, culprit, framework)) ||
                                      OfferForGpu(name, culprit, nullptr));
     }
+    if ((cause_ == cause::kCudaMismatch || cause_ == cause::kCudnnMismatch) &&
+        !reading_.missing.empty()) {
+      OfferForMissingFiles(name, framework);
+      return true;
+    }
     if (cause_ != cause::kExtensionMismatch && cause_ != cause::kPlatformTooOld &&
         cause_ != cause::kPackageConflict)
       return false;
@@ -47,6 +53,8 @@ class BuildFinder {
     } else if (culprit != nullptr && framework == nullptr && reading_.Has("add_on")) {
       Offer("working_build", reading_.Get("framework"), culprit, any);
     }
+    if (culprit == nullptr && reading_.Has("add_on") && !needs_.notes.contains("working_add_on"))
+      Offer("working_pair", name, nullptr, any);
     return true;
   }
 
@@ -79,6 +87,22 @@ class BuildFinder {
   }
 
  private:
+  // Either the culprit moves away from the CUDA or cuDNN that it misses, or the framework brings it.
+  void OfferForMissingFiles(const std::string& name, const PackageTerm* framework) {
+    const bool cudnn = cause_ == cause::kCudnnMismatch;
+    const std::vector<Version> wanted = SeriesProviding(matrix_, reading_.missing, cudnn);
+    if (wanted.empty()) return;
+    const auto has_major = [&](const Build& build, bool wanted_one) {
+      const SourcedVersion& own = cudnn ? build.cudnn : build.cuda;
+      return own && (own->value[0] == wanted.back()[0]) == wanted_one;
+    };
+    Offer("working_add_on", name, framework, [&](const Build& b) { return has_major(b, false); });
+    if (framework == nullptr) return;
+    Offer("working_build", framework->name, nullptr, [&](const Build& build) {
+      return has_major(build, true) && build.version <= framework->version;
+    });
+  }
+
   // For a new GPU the first release that will do, which is the nearest to whatever is installed.
   bool OfferForGpu(const std::string& name, const PackageTerm* failed, const PackageTerm* kept) {
     const bool upwards = cause_ == cause::kGpuTooNew;
@@ -116,12 +140,12 @@ class BuildFinder {
       const auto offer = [&](const Solution& found) {
         const Build& build = *found.a.slots[index].build;
         const std::unique_ptr<Question> restated = Restate(question, goal, found);
-        needs_.working_stack = ToTerms(restated->stack());
+        needs_.stacks["install_" + note] = ToTerms(restated->stack());
         needs_.notes[note] = build.Label();
         offered_ = build.version;
         if (build.cuda) needs_.notes["working_cuda"] = build.cuda->value.Series().ToString();
         const bool alone = kept != nullptr || !FrameworkOf(name).empty();
-        needs_.commands["install_working_build"] =
+        needs_.commands["install_" + note] =
             PipInstall(alone ? std::vector{&build} : BuildsToInstall(*restated), stack,
                        cause_ == cause::kCpuOnlyBuild);
         return std::optional<Parts>();
