@@ -21,6 +21,10 @@ class KeyIndex {
   struct Entry {
     std::uint32_t gram = 0;
     std::uint32_t offset = 0;  // Of those bytes in the key.
+    // The key's first and last four bytes, which rule out most places without a look at it.
+    std::uint32_t head = 0;
+    std::uint32_t tail = 0;
+    std::uint32_t size = 0;
     const Pattern* pattern = nullptr;
     const Signature* signature = nullptr;
   };
@@ -38,7 +42,7 @@ class KeyIndex {
   std::vector<Entry> entries_;        // By bucket.
   std::vector<std::uint16_t> first_;  // For each bucket, 1 + its first entry; 0 if it has none.
   std::vector<Entry> short_entries_;
-  std::bitset<256> short_initials_;
+  std::bitset<65536> short_initials_;  // By their first two bytes.
 };
 
 }  // namespace gpucompat

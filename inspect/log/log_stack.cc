@@ -329,7 +329,8 @@ void AttachObservations(Reading& reading) {
   for (const LogMessage& message : reading.messages) {
     if (message.role() != Role::kFault || message.Sets("add_on_cuda")) continue;
     // Only these are the matrix's business: it knows nothing of the driver's files or of zlib.
-    if (message.values.contains("series") && message.values.contains("file"))
+    if (message.values.contains("series") && message.values.contains("file") &&
+        message.Get("culprit").empty())
       AppendOnce(libraries.missing, message.values.at("file"));
     const std::string& cause = message.signature->causes[0].cause;
     if (cause == cause::kLibdeviceMissing) AppendOnce(libraries.missing_tools, {"libdevice"});
@@ -369,7 +370,7 @@ void JudgeGpuCode(const Matrix& matrix, Reading& reading) {
     add("gpu-below-build", targets.front().capability);
   } else if (!targets.empty() && *capability > targets.back().capability && !reading.Has("newer_minor")) {
     add("gpu-above-build", targets.back().capability);
-  } else if (dropped) {
+  } else if (dropped && !(reading.stack.driver && fault->Allows(cause::kDriverTooOld))) {
     add("gpu-dropped-by-cuda", *oldest);
   }
 }

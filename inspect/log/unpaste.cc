@@ -81,13 +81,13 @@ bool ConsumeJsonEscape(absl::string_view& text, std::string& out) {
   return true;
 }
 
-// Whether the line has a byte that starts an escape or an entity, or is zero.
+// Whether the line has a byte that starts an escape, an entity or a no-break space, or is zero.
 bool HasMark(absl::string_view line) {
   const auto is_mark = [](auto c) {
-    return (c == '\x1b') | (c == '\0') | (c == '\\') | (c == '&');
+    return (c == '\x1b') | (c == '\0') | (c == '\\') | (c == '&') | (static_cast<signed char>('\xc2') == c);
   };
   using Block = signed char __attribute__((vector_size(16)));
-  if (line.size() < sizeof(Block)) return std::ranges::any_of(line, is_mark);
+  if (line.size() < sizeof(Block)) return std::ranges::any_of(line, [&](signed char c) { return is_mark(c); });
   Block marks{};
   for (std::size_t at = 0; at < line.size(); at += sizeof(Block)) {
     Block block;
@@ -120,6 +120,10 @@ absl::string_view Unpaste(absl::string_view line, std::string& buffer) {
                     absl::StrContains(line, "\\\"") || absl::StrContains(line, "{\"");
   buffer.clear();
   while (!line.empty()) {
+    if (absl::ConsumePrefix(&line, "\xc2\xa0")) {
+      buffer += ' ';
+      continue;
+    }
     const char c = line[0];
     if (!absl::ascii_isalnum(c) && c != ' ') {
       if (ConsumeColour(line) || (c == '&' && ConsumeEntity(line, buffer)) ||

@@ -7,6 +7,7 @@
 #include "inspect/log/fold.h"
 #include "tests/log/pastes.h"
 #include "tests/support/support.h"
+#include "util/decode.h"
 
 namespace gpucompat {
 namespace {
@@ -150,6 +151,18 @@ TEST(Scanner, RefusesWhatIsNotText) {
                {"\x89PNG\r\n", "paste the text"}};
   for (const auto& [bytes, error] : cases) {
     EXPECT_THAT(ScanLog(bytes).status(), IsError(absl::StatusCode::kInvalidArgument, error));
+  }
+}
+
+TEST(Utf8Decoder, MendsTheSameBytesWhereverTheyAreSplit) {
+  const std::string ascii(20, 'a');
+  const std::string bytes = ascii + "█\xff" + ascii + "\xe2\x96" + "b𝜋\xed\xa0\x80é\xf0\x9f";
+  for (std::size_t size = 1; size <= bytes.size(); ++size) {
+    Utf8Decoder decoder(bytes);
+    std::string text;
+    for (std::size_t at = 0; at < bytes.size(); at += size)
+      text += decoder.Decode(bytes.substr(at, size));
+    EXPECT_EQ(text + decoder.Decode("", true), absl::StrCat(ascii, "█�", ascii, "�b𝜋���é�")) << size;
   }
 }
 
