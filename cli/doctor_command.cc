@@ -118,6 +118,7 @@ absl::StatusOr<int> RunDoctor(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckNames(*matrix, options.terms, options.check.keep));
   const std::unique_ptr<FileSystem> files = OpenDisk();
   const Host host = ThisHost(*files);
+  if (options.python.empty()) options.python = DefaultEnvironment(host);
   ASSIGN_OR_RETURN(v1::DoctorResponse response, Doctor(*matrix, host, options));
   ASSIGN_OR_RETURN(const bool uses_server, UsesServer(arguments));
   if (uses_server) {
@@ -144,7 +145,7 @@ CommandSpec DoctorCommand() {
           {TermsOption(false),
            {.name = "--python",
             .value_name = "PATH",
-            .help = "The interpreter or environment to inspect; by default the python on PATH"},
+            .help = "The interpreter or environment to inspect; by default the active one"},
            {.name = "--verbose", .help = "List every GPU library and variable"},
            {.name = "--redact",
             .help = "Print a full report to share, without home folders or user and host names"},

@@ -16,6 +16,7 @@
 #include "cli/matrix_source.h"
 #include "cli/output.h"
 #include "cli/upload_options.h"
+#include "inspect/host/doctor.h"
 #include "matrix/spec/terms.h"
 #include "service/queries.h"
 #include "util/status.h"
@@ -109,9 +110,15 @@ void PrintDetails(const v1::VerifyResponse& response) {
   for (const std::string& file : files) PrintLine(2, file);
 }
 
+std::string PythonToVerify(const Arguments& arguments) {
+  const std::string named = arguments.Get("--python");
+  return named.empty() ? DefaultEnvironment(ThisHost(*OpenDisk())) : named;
+}
+
 // Prints the answer, and hands it back.
 absl::StatusOr<v1::VerifyResponse> VerifyAndPrint(const Arguments& arguments) {
   ASSIGN_OR_RETURN(VerifyOptions options, ReadVerifyOptions(arguments));
+  options.python = PythonToVerify(arguments);
   options.probes = arguments.All("--probe");
   options.unattended = false;
   for (const std::string& name : arguments.All("--keep")) {
@@ -145,7 +152,7 @@ absl::StatusOr<int> VerifyAndUpload(const Arguments& arguments) {
   if (labels.pools.empty()) labels.pools = uploader.RememberedPools();
   ASSIGN_OR_RETURN(v1::VerifyResponse response, VerifyAndPrint(arguments));
   const int code = ExitCodeFor(response.verdict(), arguments.Has("--strict"));
-  SpoolReport(std::move(response), labels, arguments.Get("--python"), uploader);
+  SpoolReport(std::move(response), labels, PythonToVerify(arguments), uploader);
   return ExitAfterUpload(code, DeliverBeforeExit(uploader));
 }
 
@@ -166,7 +173,7 @@ std::vector<OptionSpec> VerifyOptionSpecs(std::vector<OptionSpec> options) {
   options.push_back(
       {.name = "--python",
        .value_name = "PATH",
-       .help = "Also run work through this interpreter's or environment's frameworks"});
+       .help = "Also run work through this interpreter's or environment's frameworks and add-ons"});
   options.push_back({.name = "--timeout",
                      .value_name = "SECONDS",
                      .help = "How long each probe may take",

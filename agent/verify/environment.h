@@ -25,6 +25,11 @@ struct Environment {
   std::map<std::string, std::string> tools;
   bool needs_preload_call = false;  // ONNX Runtime finds its libraries only when asked to.
 
+  // Set in place of `framework` for an add-on, whose `term` this then is.
+  std::string add_on;
+  std::string modules;         // What to import, in order, with commas between.
+  bool is_dependency = false;  // Another package requires it, and may never call it.
+
   // The files to open, in order, before `stem`, so that what it needs is found as it would be.
   std::vector<std::string> LoadedBefore(const FileSystem& files, const std::string& stem) const;
 };

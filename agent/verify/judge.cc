@@ -107,7 +107,7 @@ class Assessor {
     return worst == seen_.comparisons.end() ? nullptr : &*worst;
   }
 
-  bool IsFramework() const { return task_.kind == Task::Kind::kFramework; }
+  bool IsFramework() const { return task_.RunsInPython(); }
 
   void Fail(absl::string_view name) {
     result_.set_outcome(v1::PROBE_OUTCOME_FAIL);
@@ -128,7 +128,8 @@ class Assessor {
   }
 
   void Finished(const Comparison* worst) {
-    const bool only_loads = task_.name == "driver" || absl::StartsWith(task_.subject, "cudnn_");
+    const bool only_loads = task_.name == "driver" || task_.subject == kImportWork ||
+                            absl::StartsWith(task_.subject, "cudnn_");
     if (worst == nullptr && !only_loads) return Error("The probe compared nothing.");
     if (worst == nullptr || worst->error <= worst->tolerance) {
       result_.set_outcome(v1::PROBE_OUTCOME_PASS);
@@ -199,7 +200,8 @@ class Assessor {
         Check(*known_.matrix, known_.stack, {.fixes = false, .requirements = false}).findings());
     std::vector<std::string> causes;
     for (const v1::Finding& finding : findings) {
-      if (finding.severity() == v1::SEVERITY_ERROR && MatchesAny(finding.cause(), allowed)) {
+      if (finding.severity() == v1::SEVERITY_ERROR && MatchesAny(finding.cause(), allowed) &&
+          MayExplain(finding, *task_.environment)) {
         causes.push_back(finding.cause());
       }
     }
@@ -210,7 +212,9 @@ class Assessor {
   std::string ShownCause(const std::string& status, const std::vector<std::string>& allowed) const {
     const std::vector<std::string> in_log = CausesInLog(allowed);
     const std::vector<std::string> on_host = CausesOnHost(allowed);
-    const bool never_started = MatchesAny(status, {"PROBE_CPU_FALLBACK", "PROBE_CANNOT_LOAD"});
+    const bool never_started =
+        MatchesAny(status, {"PROBE_CPU_FALLBACK", "PROBE_CANNOT_LOAD", "PROBE_CANNOT_IMPORT"}) ||
+        (status == "PROBE_MISUSE" && task_.kind == Task::Kind::kAddOn);
     if (never_started && !on_host.empty()) return on_host.front();
     const auto agreed = absl::c_find_first_of(in_log, on_host);
     if (agreed != in_log.end()) return *agreed;
@@ -243,7 +247,7 @@ class Assessor {
 
   void Ended(const std::string& status) {
     // Some parts of cuDNN are linked to the driver's library, and are not to blame for its absence.
-    const bool lacks_driver = !IsFramework() && !known_.expects_gpu &&
+    const bool lacks_driver = task_.kind != Task::Kind::kFramework && !known_.expects_gpu &&
                               absl::StrContains(seen_.detail + seen_.log, ": libcuda.so");
     const Meaning meaning = MeaningOf(lacks_driver ? probe::kNoDriver : status);
     if (meaning.kind == "unused") return;
@@ -281,6 +285,13 @@ class Assessor {
 };
 
 }  // namespace
+
+bool MayExplain(const v1::Finding& finding, const Environment& environment) {
+  if (!environment.add_on.empty())
+    return absl::c_linear_search(finding.subjects(), environment.add_on);
+  return finding.cause() != cause::kExtensionMismatch || finding.subjects().empty() ||
+         finding.subjects(0) == environment.framework;
+}
 
 Judgement Skipped(const Task& task, const std::string& message, bool gap) {
   Judgement judgement;

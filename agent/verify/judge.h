@@ -35,6 +35,9 @@ struct Judgement {
   std::vector<v1::Fix> fixes;
 };
 
+// One add-on's fault explains no failure of another, nor of the framework.
+bool MayExplain(const v1::Finding& finding, const Environment& environment);
+
 // A skip, for the caller to keep or change.
 Judgement Skipped(const Task& task, const std::string& message, bool gap);
 

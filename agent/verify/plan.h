@@ -10,10 +10,13 @@
 
 namespace gpucompat {
 
+inline constexpr const char* kImportWork = "import";
+
 struct Task {
   enum class Kind : std::uint8_t {
     kProbe,        // `arguments` are for the probe program.
     kFramework,    // `arguments` are for workloads.py.
+    kAddOn,        // The same, for an import or for the operation in `code`.
     kUnused,       // The environment has no use for `subject`.
     kMissingTool,  // It needs `subject`, and does not find it.
   };
@@ -23,6 +26,9 @@ struct Task {
   std::string subject;  // The library or tool under test, or a framework's work.
   std::vector<std::string> arguments;
   const Environment* environment = nullptr;
+  std::string code;
+
+  bool RunsInPython() const { return kind == Kind::kFramework || kind == Kind::kAddOn; }
 };
 
 // Each task points to `environment`.

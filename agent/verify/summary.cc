@@ -14,6 +14,7 @@ namespace {
 using absl::StrCat;
 
 constexpr std::size_t kMostNamedProbes = 4;
+constexpr const char* kDoctorExpects = "No probe failed, but doctor expects other work to: ";
 
 void AddNew(std::vector<std::string>& words, const std::string& word) {
   if (!absl::c_linear_search(words, word)) words.push_back(word);
@@ -40,6 +41,7 @@ class Summary {
   void Write() {
     for (const Group& group : Groups()) AddGroup(group);
     for (const ExaminedEnvironment& examined : run_.environments) AddEnvironment(examined);
+    NoteAddOnsThatDidNoWork();
     for (const std::string& sign : run_.unreached) Add(v1::SEVERITY_UNKNOWN, sign);
     for (const v1::VerifiedGpu& gpu : response_.host().gpus()) AddPasses(gpu);
     if (response_.host().test_double()) {
@@ -97,10 +99,12 @@ class Summary {
   }
 
   const ExaminedEnvironment& EnvironmentOf(const v1::ProbeResult& result) const {
-    const auto found = absl::c_find_if(run_.environments, [&](const ExaminedEnvironment& other) {
-      return other.environment.term == result.environment();
-    });
-    return found == run_.environments.end() ? run_.environments.front() : *found;
+    for (const auto* list : {&run_.environments, &run_.add_ons}) {
+      for (const ExaminedEnvironment& examined : *list) {
+        if (examined.environment.term == result.environment()) return examined;
+      }
+    }
+    return run_.environments.front();
   }
 
   // Where ordinary training does not go through XLA, only those who ask for XLA miss its tools.
@@ -113,6 +117,7 @@ class Summary {
 
   void AddGroup(const Group& group) {
     const v1::ProbeResult& result = group.first->result;
+    const Environment& environment = EnvironmentOf(result).environment;
     if (result.outcome() == v1::PROBE_OUTCOME_SKIPPED) {
       Add(v1::SEVERITY_UNKNOWN, StrCat(result.message(), " Skipped: ", group.Where(), "."));
       return;
@@ -122,7 +127,7 @@ class Summary {
                                        ", which says nothing of the stack. ", result.message()));
       return;
     }
-    const bool is_limit = OnlyLimitsXla(result);
+    const bool is_limit = OnlyLimitsXla(result) || environment.is_dependency;
     v1::Finding& finding = Add(is_limit ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
                                StrCat(group.Where(), " failed. ", result.message()));
     finding.set_cause(result.cause());
@@ -130,7 +135,10 @@ class Summary {
     if (is_limit) return;
     bool host_explains = false;
     for (const v1::Finding& reason : EnvironmentOf(result).doctor.findings()) {
-      if (reason.severity() != v1::SEVERITY_ERROR || reason.cause() != result.cause()) continue;
+      if (reason.severity() != v1::SEVERITY_ERROR || reason.cause() != result.cause() ||
+          !MayExplain(reason, environment)) {
+        continue;
+      }
       host_explains = true;
       Copy(reason);
     }
@@ -141,6 +149,7 @@ class Summary {
   void AddEnvironment(const ExaminedEnvironment& examined) {
     const Environment& environment = examined.environment;
     if (environment.framework.empty()) {
+      if (!run_.add_ons.empty()) return;
       if (run_.frameworks_wanted) {
         Add(v1::SEVERITY_UNKNOWN,
             StrCat(examined.doctor.inventory().python().executable(),
@@ -160,27 +169,49 @@ class Summary {
           "ONNX Runtime finds its libraries only if the program first calls "
           "onnxruntime.preload_dlls(), as the probes did.");
     }
-    if (const auto& names = examined.doctor.unjudged_add_ons(); !names.empty()) {
-      v1::Finding limit;
-      limit.set_severity(v1::SEVERITY_WARNING);
-      limit.set_message(StrCat("No probe runs ", JoinWords({names.begin(), names.end()}),
-                               ", so this says nothing of the GPU code there."));
-      Copy(limit);
-    }
     const bool failed = absl::c_any_of(response_.findings(), [](const v1::Finding& finding) {
       return finding.severity() == v1::SEVERITY_ERROR;
     });
     if (failed || response_.host().gpus().empty()) return;
     for (v1::Finding finding : examined.doctor.findings()) {
       if (finding.severity() != v1::SEVERITY_ERROR) continue;
-      // No probe imports an add-on.
+      // Some add-ons are imported without their compiled code, and say nothing.
       const bool ran =
           run_.frameworks_wanted && !run_.partial && finding.cause() != cause::kExtensionMismatch;
       finding.set_severity(ran ? v1::SEVERITY_WARNING : v1::SEVERITY_UNKNOWN);
-      finding.set_message("No probe failed, but doctor expects other work to: " +
-                          finding.message());
+      finding.set_message(kDoctorExpects + finding.message());
       Copy(finding);
     }
+  }
+
+  // An import shows nothing of the kernels, so what doctor makes of them stands.
+  void NoteAddOnsThatDidNoWork() {
+    const auto& all = run_.add_ons.empty() ? run_.environments : run_.add_ons;
+    const v1::DoctorResponse& doctor = all.front().doctor;
+    std::vector<std::string> names(doctor.unjudged_add_ons().begin(),
+                                   doctor.unjudged_add_ons().end());
+    for (const ExaminedEnvironment& examined : run_.add_ons) {
+      const Environment& add_on = examined.environment;
+      const bool settled = absl::c_any_of(run_.judgements, [&](const Judgement& judgement) {
+        const v1::ProbeResult& result = judgement.result;
+        return result.environment() == add_on.term &&
+               (result.gpu() >= 0 || result.outcome() == v1::PROBE_OUTCOME_FAIL);
+      });
+      if (settled) {
+        std::erase_if(names,
+                      [&](const auto& name) { return name.starts_with(add_on.add_on + " "); });
+        continue;
+      }
+      for (v1::Finding finding : doctor.findings()) {
+        if (finding.severity() != v1::SEVERITY_ERROR || !MayExplain(finding, add_on)) continue;
+        finding.set_severity(v1::SEVERITY_UNKNOWN);
+        finding.set_message(kDoctorExpects + finding.message());
+        Copy(finding);
+      }
+    }
+    if (names.empty()) return;
+    Add(v1::SEVERITY_WARNING, StrCat("No probe runs ", JoinWords(names),
+                                     ", so this says nothing of the GPU code there."));
   }
 
   void AddPasses(const v1::VerifiedGpu& gpu) {

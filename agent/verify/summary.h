@@ -14,6 +14,7 @@ struct ExaminedEnvironment {
 
 struct RunRecord {
   std::vector<ExaminedEnvironment> environments;
+  std::vector<ExaminedEnvironment> add_ons;
   std::vector<Judgement> judgements;
   std::vector<std::string> unreached;  // As UnreachedGpus gives it.
   bool frameworks_wanted = false;

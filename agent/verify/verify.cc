@@ -13,6 +13,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "agent/probe/channel.h"
+#include "agent/verify/add_on_plan.h"
 #include "agent/verify/coverage.h"
 #include "agent/verify/identity.h"
 #include "agent/verify/loaded_stack.h"
@@ -68,6 +69,9 @@ class Verification {
       for (const v1::VerifiedGpu& gpu : gpus) RETURN_IF_ERROR(RunTasks(TasksOf(environment), &gpu));
       if (gpus.empty()) RETURN_IF_ERROR(RunTasks(TasksWithoutGpu(environment), nullptr));
     }
+    RETURN_IF_ERROR(RunAcrossGpus());
+    for (const ExaminedEnvironment& add_on : run_.add_ons)
+      RETURN_IF_ERROR(RunAddOn(add_on.environment));
     Summarise(run_, response_);
     EscapeInvalidText(response_);
     return std::move(response_);
@@ -93,6 +97,10 @@ class Verification {
     if (run_.environments.empty()) {
       run_.environments.push_back({SystemEnvironment(matrix_, host_), doctor});
     }
+    if (!run_.frameworks_wanted) return absl::OkStatus();
+    for (Environment& add_on : AddOnEnvironments(host_, options_.python)) {
+      run_.add_ons.push_back({std::move(add_on)});
+    }
     return absl::OkStatus();
   }
 
@@ -102,6 +110,32 @@ class Verification {
       absl::c_move(FrameworkTasks(environment), std::back_inserter(tasks));
     }
     return tasks;
+  }
+
+  std::vector<Task> TasksAcrossGpus(const Environment& environment) const {
+    return run_.frameworks_wanted ? OperationTasks(environment) : std::vector<Task>();
+  }
+
+  absl::Status RunAcrossGpus() {
+    const auto& gpus = response_.host().gpus();
+    if (gpus.size() < 2) return absl::OkStatus();
+    for (const v1::VerifiedGpu& gpu : gpus) {
+      if (!obstacles_[&gpu].empty()) obstacles_[nullptr] = obstacles_[&gpu];
+    }
+    for (const ExaminedEnvironment& examined : run_.environments)
+      RETURN_IF_ERROR(RunTasks(TasksAcrossGpus(examined.environment), nullptr));
+    obstacles_[nullptr].clear();
+    return absl::OkStatus();
+  }
+
+  absl::Status RunAddOn(const Environment& add_on) {
+    const Task import = ImportTask(add_on);
+    RETURN_IF_ERROR(RunTasks({import}, nullptr));
+    if (IsWanted(import) && run_.judgements.back().result.outcome() != v1::PROBE_OUTCOME_PASS)
+      return absl::OkStatus();
+    for (const v1::VerifiedGpu& gpu : response_.host().gpus())
+      RETURN_IF_ERROR(RunTasks(OperationTasks(add_on), &gpu));
+    return absl::OkStatus();
   }
 
   // The runtime can still say that the driver is too old, and a framework where its work goes.
@@ -116,15 +150,21 @@ class Verification {
 
   absl::Status CheckProbeNames() {
     std::vector<std::string> names = {"driver"};
-    for (const ExaminedEnvironment& examined : run_.environments) {
-      const Environment& environment = examined.environment;
-      for (const std::vector<Task>& tasks : {DriverTasks(environment), TasksOf(environment),
-                                             CudnnPartTasks(*host_.files, environment)}) {
-        for (const Task& task : tasks) {
-          if (!absl::c_linear_search(names, task.name)) names.push_back(task.name);
-          run_.partial |= !IsWanted(task);
-        }
+    const auto list = [&](const std::vector<Task>& tasks) {
+      for (const Task& task : tasks) {
+        if (!absl::c_linear_search(names, task.name)) names.push_back(task.name);
+        run_.partial |= !IsWanted(task);
       }
+    };
+    for (const ExaminedEnvironment& examined : run_.environments) {
+      list(DriverTasks(examined.environment));
+      list(TasksOf(examined.environment));
+      list(CudnnPartTasks(*host_.files, examined.environment));
+      list(TasksAcrossGpus(examined.environment));
+    }
+    for (const ExaminedEnvironment& add_on : run_.add_ons) {
+      list({ImportTask(add_on.environment)});
+      list(OperationTasks(add_on.environment));
     }
     for (const std::string& pattern : options_.probes) {
       if (absl::c_none_of(names, [&](const auto& name) { return MatchesAny(name, {pattern}); })) {
@@ -180,6 +220,10 @@ class Verification {
         examined.doctor.clear_findings();
       }
     }
+    if (!run_.add_ons.empty()) {
+      ASSIGN_OR_RETURN(const v1::DoctorResponse whole, Examine(hardware, true));
+      for (ExaminedEnvironment& add_on : run_.add_ons) add_on.doctor = whole;
+    }
     Record(Assess(task, seen, nullptr), nullptr);
     return absl::OkStatus();
   }
@@ -213,7 +257,7 @@ class Verification {
     // Our own PTX is to be compiled now, and not taken from the driver's cache.
     if (absl::StartsWith(task.name, "kernel-")) command.environment["CUDA_CACHE_DISABLE"] = "1";
     std::vector<std::string> extra = {"scratch=" + scratch_.path()};
-    if (task.kind == Task::Kind::kFramework) {
+    if (task.RunsInPython()) {
       const std::string script = scratch_.path() + "/gpucompat_workloads.py";
       const std::string problem = scratch_.path() + "/problem.json";
       RETURN_IF_ERROR(WriteFileAtomically(script, WorkloadsScript()));
@@ -221,6 +265,11 @@ class Verification {
       command.arguments = {probe_program_, "exec", task.environment->python, script};
       extra = {"problem=" + problem,
                StrCat("seconds=", absl::ToInt64Seconds(options_.timeout + absl::Seconds(10)))};
+      if (!task.code.empty()) {
+        const std::string operation = scratch_.path() + "/gpucompat_operation.py";
+        RETURN_IF_ERROR(WriteFileAtomically(operation, task.code));
+        extra.push_back("operation=" + operation);
+      }
     }
     absl::c_copy(task.arguments, std::back_inserter(command.arguments));
     absl::c_move(extra, std::back_inserter(command.arguments));
@@ -231,7 +280,8 @@ class Verification {
   }
 
   const ExaminedEnvironment& ExaminedOf(const Task& task) const {
-    return *absl::c_find_if(run_.environments, [&](const ExaminedEnvironment& examined) {
+    const auto& all = task.environment->add_on.empty() ? run_.environments : run_.add_ons;
+    return *absl::c_find_if(all, [&](const ExaminedEnvironment& examined) {
       return &examined.environment == task.environment;
     });
   }
@@ -247,7 +297,9 @@ class Verification {
     Judgement judgement = JudgeObservation(task, seen, known);
     v1::ProbeResult& result = judgement.result;
     const bool vouches = result.outcome() == v1::PROBE_OUTCOME_PASS && gpu && !run_.partial;
-    if (vouches || result.outcome() == v1::PROBE_OUTCOME_FAIL) {
+    // Work between GPUs depends on how this host links them, and says nothing of the versions.
+    const bool spans_gpus = !task.code.empty() && gpu == nullptr;
+    if (!spans_gpus && (vouches || result.outcome() == v1::PROBE_OUTCOME_FAIL)) {
       for (std::string& term : ToTerms(known.stack)) result.add_stack(std::move(term));
     }
     return judgement;

@@ -1,8 +1,10 @@
 """One piece of work through a framework, compared with the CPU's reference.
 
 Usage: python workloads.py FRAMEWORK WORK problem=FILE results=PIPE seconds=N [preload=yes]
+       python workloads.py MODULE[,MODULE] WORK problem=FILE results=PIPE seconds=N [operation=FILE]
 
-It runs on the user's Python, 3.6 or later, and needs nothing beyond the framework. The work runs
+It runs on the user's Python, 3.6 or later, and needs nothing beyond the framework. The second form
+imports an add-on, and runs its operation from operations.txt if one is given. The work runs
 wherever the framework puts it, and the device is reported. agent/probe/channel.h has the protocol.
 """
 
@@ -15,6 +17,7 @@ import json
 import math
 import os
 import resource
+import runpy
 import signal
 import sys
 import traceback
@@ -84,13 +87,17 @@ def run_tensorflow(tf: Any, work: str, problem: Problem) -> Outputs:
     return {k: v.numpy() for k, v in out.items()}, all("GPU" in v.device for v in out.values())
 
 
-def run_torch(torch: Any, work: str, problem: Problem) -> Outputs:
-    device = "cuda"
+def torch_device(torch: Any) -> str:
     try:
         torch.cuda.init()
     except (AssertionError, RuntimeError):
         traceback.print_exc()
-        device = "cpu"
+        return "cpu"
+    return "cuda"
+
+
+def run_torch(torch: Any, work: str, problem: Problem) -> Outputs:
+    device = torch_device(torch)
     t = {
         k: torch.tensor(v["values"], dtype=torch.float32).reshape(v["shape"]).to(device)
         for k, v in problem.items()
@@ -227,26 +234,71 @@ def relative_error(got: List[float], want: List[float]) -> float:
     return max(abs(a - b) for a, b in zip(got, want)) / max(abs(value) for value in want)
 
 
-def run(framework: str, work: str) -> Tuple[str, str]:
+def sample(*shape: int) -> Any:
+    torch = importlib.import_module("torch")
+    seed = torch.Generator().manual_seed(sum(shape))
+    return torch.randn(*shape, generator=seed).half().float()
+
+
+def attention(q: Any, k: Any, v: Any) -> Any:
+    q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+    return ((q @ k.transpose(2, 3) / q.shape[3] ** 0.5).softmax(3) @ v).transpose(1, 2)
+
+
+def run_operation(path: str, problem: Problem) -> bool:
+    """Sends the comparison, and returns whether the work ran on a GPU."""
+    names = {"sample": sample, "attention": attention, "tolerance": problem["tolerance"]}
+    names["problem"] = {**problem["inputs"], **problem["outputs"]}
+    with open(path, encoding="utf-8") as file:
+        if "device" in file.read():
+            try:
+                names["device"] = torch_device(importlib.import_module("torch"))
+            except ModuleNotFoundError:
+                raise NotApplicable("Its operation needs torch.") from None
+    left = runpy.run_path(path, names)
+    got, want = (
+        x if isinstance(x, list) else x.reshape(-1).tolist() for x in (left["got"], left["want"])
+    )
+    send("compared", "{!r}\t{}\tthe result".format(relative_error(got, want), left["tolerance"]))
+    return bool(getattr(left["got"], "is_cuda", True))
+
+
+def run_framework(module: Any, work: str, problem: Problem) -> bool:
+    """Sends the comparisons, and returns whether the work ran on a GPU."""
+    outputs, on_gpu = RUNNERS[module.__name__](module, work, problem["inputs"])
+    for name, output in outputs.items():
+        error = relative_error(output.reshape(-1).tolist(), problem["outputs"][name]["values"])
+        send("compared", "{!r}\t{}\t{}".format(error, problem["tolerance"], name))
+    return on_gpu
+
+
+def run(modules: List[str], work: str) -> Tuple[str, str]:
     """Returns the status and its detail."""
     with open(OPTIONS["problem"], encoding="utf-8") as file:
         problem = json.load(file)
-    module = None
+    importing = ""
     try:
-        send("step", "import " + framework)
-        module = importlib.import_module(framework)
-        send("step", "{}'s {}".format(framework, work))
-        outputs, on_gpu = RUNNERS[framework](module, work, problem["inputs"])
-        for name, output in outputs.items():
-            error = relative_error(output.reshape(-1).tolist(), problem["outputs"][name]["values"])
-            send("compared", "{!r}\t{}\t{}".format(error, problem["tolerance"], name))
+        for importing in modules:
+            send("step", "import " + importing)
+            module = importlib.import_module(importing)
+        importing = ""
+        send("step", "{}'s {}".format(modules[-1], work))
+        if "operation" in OPTIONS:
+            on_gpu = run_operation(OPTIONS["operation"], problem)
+        else:
+            on_gpu = work == "import" or run_framework(module, work, problem)
     except NotApplicable as reason:
         return "PROBE_NOT_APPLICABLE", str(reason)
     except Exception as error:
         traceback.print_exc()
         detail = "{}: {}".format(type(error).__name__, error)
-        if module is None:
-            return "PROBE_CANNOT_LOAD", "import {} raised {}".format(framework, detail)
+        if importing:
+            status = "PROBE_CANNOT_LOAD" if importing in RUNNERS else "PROBE_CANNOT_IMPORT"
+            return status, "import {} raised {}".format(importing, detail)
+        # An operation that imports what this release lacks is at fault itself.
+        lacks = isinstance(error, ModuleNotFoundError) or "cannot import name" in detail
+        if lacks and "operation" in OPTIONS:
+            return "PROBE_MISUSE", detail
         return "PROBE_MISUSE" if isinstance(error, OWN_FAULTS) else "PROBE_RAISED", detail
     if not on_gpu:
         return "PROBE_CPU_FALLBACK", "The work ran on the CPU."
@@ -259,16 +311,18 @@ def main() -> None:
     # A Python that a wrapper has forked does not end with gpucompat.
     signal.alarm(int(OPTIONS["seconds"]))
     os.environ.update(
+        CUPY_CACHE_DIR=os.path.join(SCRATCH, "cupy"),
         KERAS_BACKEND="tensorflow",
         KERAS_HOME=SCRATCH,
         TF_CPP_MIN_LOG_LEVEL="0",
         TF_FORCE_GPU_ALLOW_GROWTH="true",
+        TRITON_CACHE_DIR=os.path.join(SCRATCH, "triton"),
         XLA_PYTHON_CLIENT_PREALLOCATE="false",
     )
     # cuDNN prints why it aborts to C's standard output, where a buffer would lose it.
     libc = ctypes.CDLL(None)
     libc.setbuf(ctypes.c_void_p.in_dll(libc, "stdout"), None)
-    status, detail = run(sys.argv[1], sys.argv[2])
+    status, detail = run(sys.argv[1].split(","), sys.argv[2])
     with open("/proc/self/maps", encoding="utf-8", errors="replace") as maps:
         for line in maps:
             if " r-xp " in line and ".so" in line:

@@ -167,7 +167,8 @@ absl::StatusOr<std::string> ElfFile::String(std::uint64_t index) const {
   for (std::size_t length = 256; length <= kMaxStringBytes; length *= 4) {
     ASSIGN_OR_RETURN(std::string text, bytes_->ReadUpTo(table + index, length));
     if (const std::size_t end = text.find('\0'); end != std::string::npos) {
-      return text.substr(0, end);
+      text.resize(end);
+      return text;
     }
   }
   return Damaged("a string has no end");
@@ -196,6 +197,7 @@ absl::StatusOr<std::vector<ImportedSymbol>> ElfFile::Imports(
   }
   std::map<std::uint16_t, absl::string_view> owners;
   for (const VersionNeed& need : linkage_.version_needs) owners[need.index] = need.library;
+  std::vector<std::pair<std::uint32_t, std::size_t>> names;  // Where each is, and whose.
   for (std::size_t i = 1; i < count; ++i) {
     if (symbols[i].st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbols[i].st_info) != STB_GLOBAL) {
       continue;
@@ -203,8 +205,13 @@ absl::StatusOr<std::vector<ImportedSymbol>> ElfFile::Imports(
     const absl::string_view owner = owners[versions[i] & kVersionIndexMask];
     if (std::find(libraries.begin(), libraries.end(), owner) == libraries.end()) continue;
     if (imports.size() == limit) return Damaged("too many imports");
-    ASSIGN_OR_RETURN(std::string name, Name(String(symbols[i].st_name)));
-    imports.push_back({std::move(name), std::string(owner)});
+    names.emplace_back(symbols[i].st_name, imports.size());
+    imports.push_back({.library = std::string(owner)});
+  }
+  // In the order of the file, in which neighbours share a read.
+  std::ranges::sort(names);
+  for (const auto& [index, position] : names) {
+    ASSIGN_OR_RETURN(imports[position].name, Name(String(index)));
   }
   return imports;
 }

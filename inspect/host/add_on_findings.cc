@@ -1,17 +1,17 @@
 #include "inspect/host/add_on_findings.h"
 
+#include <cxxabi.h>
+
+#include <cstdlib>
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "inspect/host/host_findings.h"
-#include "inspect/host/python/add_ons.h"
-#include "inspect/host/system/pattern.h"
+#include "inspect/host/python/add_on_process.h"
 #include "matrix/causes.h"
 #include "matrix/check.h"
 #include "matrix/spec/terms.h"
-#include "re2/re2.h"
 #include "util/text.h"
 
 namespace gpucompat {
@@ -19,174 +19,295 @@ namespace {
 
 using absl::StrCat;
 
-// A requirement as a range. Nothing for one that is empty or that a range cannot express.
-std::optional<VersionRange> RangeOf(std::string specifier) {
-  static const LazyRE2 kUnused = {R"(^===?|\.\*|\+[\w.]+)"};
-  RE2::GlobalReplace(&specifier, *kUnused, "");
-  return specifier.empty() ? std::nullopt : VersionRange::Parse(specifier);
+// The name without its parameters.
+std::string Demangled(const std::string& symbol) {
+  constexpr std::size_t kLongest = 1024;
+  if (symbol.size() > kLongest) return Printable(symbol);
+  const std::unique_ptr<char, void (*)(void*)> text(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  const std::string name = text == nullptr ? symbol : text.get();
+  return Printable(name.substr(0, name.find('(')));
 }
 
-struct Assessment {
-  v1::Severity severity = v1::SEVERITY_UNKNOWN;
-  std::string reason;  // Follows the add-on's name; empty if there is nothing to say of it.
-};
-
-// One add-on beside the installed framework that it is linked to or pins.
-class Assessor {
+class AddOnExaminer {
  public:
-  Assessor(const Matrix& matrix, const Examination& examination, const Framework& framework,
-           const AddOn& add_on)
-      : matrix_(matrix),
-        examination_(examination),
-        framework_(framework),
+  AddOnExaminer(const HostSurvey& survey, const JudgedAddOn& add_on, Examination& examination)
+      : survey_(survey),
         add_on_(add_on),
-        pin_(RequiredOf(*examination.host->files, add_on.distribution, framework.name)),
-        range_(RangeOf(pin_)),
-        installed_(ToTerm(framework.term)) {}
+        files_(add_on.files),
+        examination_(examination),
+        host_(add_on.owner == nullptr ? "" : ToTerm(add_on.owner->term)) {}
 
-  Assessment Run() const {
-    const Version version = framework_.term.version.Prefix(3);
-    const std::optional<Version> lowest = range_ ? range_->Lowest() : std::nullopt;
-    const bool holds =
-        range_ && (range_->Contains(version) || range_->Contains(framework_.term.version));
-    // Code for the stable ABI runs on later releases too; other code on one series.
-    const bool is_stable = !add_on_.framework.empty() && !add_on_.uses_unstable_abi;
-    if (range_ && !holds) {
-      const bool harms = lowest && (version.Series() < lowest->Series() ||
-                                    (version.Series() != lowest->Series() && !is_stable));
-      return {harms ? v1::SEVERITY_ERROR : v1::SEVERITY_UNKNOWN,
-              StrCat("requires ", framework_.name, pin_, ", but ", installed_, " is installed")};
+  // Returns whether anything tells how it fares.
+  bool Run() && {
+    if (add_on_.term) examination_.stack = WithPackage(examination_.stack, *add_on_.term);
+    if (!add_on_.term && !files_.broken_pin.empty()) {
+      Add(v1::SEVERITY_WARNING, cause::kPackageConflict,
+          StrCat("is installed, but ", files_.broken_pin));
     }
-    if (std::optional<Assessment> other = AssessCuda()) return *other;
-    if (add_on_.code.empty()) return {};
-    if (!lowest || !(is_stable || absl::StartsWith(pin_, "=="))) {
-      return {v1::SEVERITY_UNKNOWN,
-              StrCat("does not say which ", framework_.name, " it was compiled for")};
+    for (const std::string& problem : files_.problems)
+      Add(UnlessOptional(v1::SEVERITY_UNKNOWN), "", "has a file that cannot be read, " + problem);
+    if (!files_.numpy1_module.empty()) {
+      Fail(AddOnFault::Kind::kNumpy, cause::kExtensionMismatch,
+           StrCat("is compiled with NumPy 1, and numpy ", survey_.python.Find("numpy")->version,
+                  " refuses its ", BaseName(files_.numpy1_module)));
     }
-    if (add_on_.variant.empty() && add_on_.cuda_majors.empty()) {
-      return {v1::SEVERITY_UNKNOWN, "does not say which CUDA it was compiled for"};
+    if (add_on_.owner != nullptr) {
+      ExamineBound();
+    } else if (!files_.needs.bound_to().empty() && !files_.libraries.empty()) {
+      Add(UnlessOptional(v1::SEVERITY_ERROR), cause::kLibraryMissing,
+          StrCat("is compiled against ", files_.needs.bound_to(), ", which is not installed"));
+    } else {
+      ExamineAlone();
     }
-    if (!absl::c_all_of(add_on_.code, [&](const DeviceCode& code) { return Runs(code); })) {
-      return {v1::SEVERITY_UNKNOWN, "has kernels that may not run on this GPU"};
-    }
-    return {v1::SEVERITY_INFO, StrCat("is built for ", installed_)};
+    if (!add_on_.term && files_.HasKernels()) JudgeKernels();
+    return has_finding_ || add_on_.term;
   }
 
  private:
-  // Nothing if all that is known of the two agrees.
-  std::optional<Assessment> AssessCuda() const {
-    const std::optional<Version>& cuda = framework_.term.build.cuda;
-    if (!cuda) return Assessment();
-    if (add_on_.variant == "cpu") return Assessment{v1::SEVERITY_UNKNOWN, "is a CPU-only build"};
-    const auto differs = [&](v1::Severity severity, const Version& own) {
-      return Assessment{severity, StrCat("is built for CUDA ", own.ToString(), ", but ", installed_,
-                                         " for ", cuda->ToString())};
+  void Add(v1::Severity severity, absl::string_view cause, const std::string& predicate) {
+    has_finding_ = true;
+    const bool is_note = severity == v1::SEVERITY_INFO;
+    v1::Finding& finding = examination_.findings.emplace_back(
+        HostFinding(severity, is_note ? "" : cause, StrCat(files_.Label(), " ", predicate, "."),
+                    files_.distribution.metadata));
+    finding.add_subjects(files_.term.name);
+    if (severity == v1::SEVERITY_UNKNOWN) examination_.unjudged_add_ons.push_back(files_.Label());
+  }
+
+  // Whatever requires it may never call it.
+  v1::Severity UnlessOptional(v1::Severity severity) const {
+    return files_.term.is_dependency ? v1::SEVERITY_INFO : severity;
+  }
+
+  // Kernels that another package requires are nearly always imported with it.
+  void Fail(AddOnFault::Kind kind, absl::string_view cause, const std::string& predicate) {
+    if (files_.term.is_dependency && !files_.HasKernels() && !add_on_.term) {
+      return Add(v1::SEVERITY_INFO, "", predicate + ". What requires it may do without it");
+    }
+    Add(v1::SEVERITY_ERROR, cause, predicate);
+    examination_.add_on_faults.push_back({&add_on_, kind});
+  }
+
+  void Mismatch(const std::string& predicate) {
+    Fail(AddOnFault::Kind::kMismatch, cause::kExtensionMismatch, predicate);
+  }
+
+  std::string Lacks(const MissingSymbols& missing) const {
+    return StrCat(BaseName(missing.library), " needs ", Demangled(missing.first),
+                  missing.count > 1 ? StrCat(" and ", missing.count - 1, " more") : "", ", which ",
+                  host_, " does not export");
+  }
+
+  void ExamineBound() {
+    const Framework& owner = *add_on_.owner;
+    const auto process =
+        std::ranges::find(examination_.processes, &owner, &ExaminedProcess::framework);
+    if (process == examination_.processes.end()) return;  // It is CPU-only, which says it all.
+    const Loader& loader = process->loaded.loader;
+    AddOnLoad load = SimulateAddOn(loader, files_, {}, survey_.recorded);
+    if (!load.missing && (add_on_.term || !files_.term.is_dependency))
+      load.missing = FindUnresolvedPart(loader, files_, survey_.recorded);
+    if (load.missing)
+      return Mismatch(StrCat("is built for another ", owner.name, ": ", Lacks(*load.missing)));
+    if (BreaksPin() || (!add_on_.term && IsForOtherCuda())) return;
+    // The framework's own failures come first, and may be all that there is to these.
+    if (!process->loaded.failures.empty()) {
+      has_finding_ = true;
+    } else if (!load.failures.empty()) {
+      if (!add_on_.term || !HasOtherCudaMajor()) ReportFailures(load.failures);
+    } else if (load.takes_symbols) {
+      ReportResolved();
+    }
+  }
+
+  // Code for the stable ABI runs on later releases too, and other code on one series.
+  bool BreaksPin() {
+    const Framework& owner = *add_on_.owner;
+    const PackageRequirement* pin = files_.Requires(owner.name);
+    if (pin == nullptr || pin->specifier.Contains(owner.term.version.Prefix(3)) ||
+        pin->specifier.Contains(owner.term.version)) {
+      return false;
+    }
+    const std::string predicate =
+        StrCat("requires ", owner.name, pin->specifier.text(), ", but ", host_, " is installed");
+    const Version series = owner.term.version.Series();
+    const std::optional<Version> lowest = pin->specifier.Lowest();
+    const bool is_earlier = lowest && series < lowest->Series();
+    if (!files_.needs.bound_to().empty() && !pin->specifier.Overlaps(series) &&
+        (is_earlier || (files_.needs.abi() != "stable" && files_.needs.for_cuda().empty()))) {
+      Mismatch(predicate);
+      return true;
+    }
+    if (!add_on_.term) Add(v1::SEVERITY_WARNING, cause::kPackageConflict, predicate);
+    return false;
+  }
+
+  std::optional<Version> OwnCuda() const {
+    const std::optional<Version> stated = ParseCuda(files_.variant);
+    return stated ? stated : Version::Parse(files_.needs.cuda());
+  }
+
+  bool HasOtherCudaMajor() const {
+    const std::optional<Version>& cuda = add_on_.owner->term.build.cuda;
+    return cuda && OwnCuda() && (*OwnCuda())[0] != (*cuda)[0];
+  }
+
+  bool IsForOtherCuda() {
+    const std::optional<Version>& cuda = add_on_.owner->term.build.cuda;
+    if (files_.variant == "cpu") {
+      Add(UnlessOptional(v1::SEVERITY_UNKNOWN), "", "is a CPU-only build");
+    } else if (files_.lacks_sibling) {
+      Mismatch(StrCat("has no library for CUDA ", cuda->ToString(), ", which ", host_, " uses"));
+    } else if (HasOtherCudaMajor()) {
+      Mismatch(StrCat("is built for CUDA ", OwnCuda()->ToString(), ", but ", host_, " for ",
+                      cuda->ToString()));
+    } else {
+      const std::optional<Version> stated = ParseCuda(files_.variant);
+      if (stated && cuda && stated->Series() != cuda->Series() && !files_.term.is_dependency) {
+        Add(v1::SEVERITY_WARNING, "",
+            StrCat("is built for CUDA ", stated->ToString(), ", and ", host_, " for ",
+                   cuda->ToString(), ". Some packages refuse that when they are imported"));
+      }
+      return false;
+    }
+    return true;
+  }
+
+  // Symbols show that it loads, and not that the classes behind them are laid out alike.
+  void ReportResolved() {
+    const Framework& owner = *add_on_.owner;
+    const PackageRequirement* pin = files_.Requires(owner.name);
+    const std::optional<Version> lowest = pin == nullptr ? std::nullopt : pin->specifier.Lowest();
+    const std::string finds = StrCat("finds every symbol that it needs in ", host_);
+    if (add_on_.term || files_.needs.abi() == "stable" ||
+        (lowest && lowest->Series() == owner.term.version.Series())) {
+      return Add(v1::SEVERITY_INFO, "", finds);
+    }
+    Add(UnlessOptional(v1::SEVERITY_WARNING), "",
+        StrCat(finds, ", but does not say which ", owner.name, " it was compiled for"));
+  }
+
+  bool IsInWheels(const LoadFailure& failure) const {
+    return failure.kind == LoadFailure::Kind::kNotFound &&
+           FindRecorded(survey_.recorded, failure.name) != nullptr;
+  }
+
+  void ExamineAlone() {
+    if (files_.libraries.empty()) return;
+    const Loader python(*examination_.host, survey_.system, survey_.python.executable);
+    const AddOnLoad load = SimulateAddOn(python, files_, add_on_.sonames, survey_.recorded);
+    if (load.ok()) return;
+    for (const ExaminedProcess& process : examination_.processes) {
+      if (process.framework == nullptr) continue;
+      const std::vector<LoadFailure> left =
+          SimulateAddOn(process.loaded.loader, files_, add_on_.sonames, survey_.recorded).failures;
+      if (left.size() >= load.failures.size() ||
+          !absl::c_all_of(left, [&](const LoadFailure& one) { return IsInWheels(one); })) {
+        continue;
+      }
+      if (!files_.term.is_dependency)
+        absl::c_copy(load.failures, std::back_inserter(examination_.add_on_failures));
+      return Add(
+          UnlessOptional(v1::SEVERITY_WARNING), cause::kLibraryMissing,
+          StrCat("finds its libraries only if ", process.framework->name, " is imported first",
+                 left.empty() ? "" : StrCat(", and ", left.front().name, " not even then")));
+    }
+    ReportFailures(load.failures);
+  }
+
+  void ReportFailures(const std::vector<LoadFailure>& failures) {
+    std::vector<std::string> absent;
+    for (const LoadFailure& failure : failures) {
+      if (failure.kind == LoadFailure::Kind::kNotFound) absent.push_back(failure.name);
+    }
+    const auto other = absl::c_find_if(
+        failures, [](const LoadFailure& one) { return one.kind != LoadFailure::Kind::kNotFound; });
+    v1::Finding finding =
+        HostFinding(v1::SEVERITY_ERROR, cause::kLibraryMissing,
+                    StrCat("it needs ", JoinWords(absent), ", which the loader does not find."));
+    if (other != failures.end()) finding = ExplainLoadFailure(*other);
+    std::string reason = finding.message();
+    reason.pop_back();
+    const bool is_too_old = finding.cause() == cause::kPlatformTooOld;
+    if (files_.term.is_dependency && !(is_too_old && add_on_.term)) {
+      return Add(v1::SEVERITY_INFO, "",
+                 StrCat("does not load: ", reason, ". What requires it may do without it"));
+    }
+    Add(finding.severity(), finding.cause(), "does not load: " + reason);
+    absl::c_copy(failures, std::back_inserter(examination_.add_on_failures));
+    if (finding.severity() != v1::SEVERITY_ERROR) return;
+    examination_.add_on_faults.push_back(
+        {&add_on_, is_too_old ? AddOnFault::Kind::kPlatform : AddOnFault::Kind::kLibraries,
+         absent});
+  }
+
+  void JudgeKernels() {
+    if (survey_.kernels == nullptr) return;
+    const auto gravest = [&](const Stack& stack) {
+      return Check(*survey_.kernels, stack, {.fixes = false, .requirements = false}).findings(0);
     };
-    const std::optional<Version> stated = ParseCuda(add_on_.variant);
-    if (stated && (*stated)[0] != (*cuda)[0]) return differs(v1::SEVERITY_ERROR, *stated);
-    if (!add_on_.cuda_majors.empty() && !add_on_.cuda_majors.contains(cuda->Prefix(1))) {
-      return differs(v1::SEVERITY_ERROR, *add_on_.cuda_majors.rbegin());
+    Stack stack = KernelsOn(examination_.stack, files_);
+    v1::Finding finding = gravest(stack);
+    // The runtime that asks for a driver is then the framework's.
+    if (add_on_.owner != nullptr && finding.cause() != cause::kPtxTooNew) {
+      stack.driver.reset();
+      finding = gravest(stack);
     }
-    // Some releases refuse another minor when they are imported.
-    if (stated && stated->Series() != cuda->Series()) return differs(v1::SEVERITY_UNKNOWN, *stated);
-    return std::nullopt;
+    if (finding.severity() == v1::SEVERITY_INFO) {
+      const v1::Wheel& needs = files_.needs;
+      const auto& targets = needs.cubins().empty() ? needs.ptx() : needs.cubins();
+      if (has_finding_) return;
+      return Add(v1::SEVERITY_INFO, "",
+                 "has code for " + JoinWords({targets.begin(), targets.end()}));
+    }
+    has_finding_ = true;
+    auto& sources = *finding.mutable_sources();
+    sources.erase(std::remove_if(sources.begin(), sources.end(),
+                                 [](const v1::Citation& one) { return one.url().empty(); }),
+                  sources.end());
+    finding.set_file(files_.distribution.metadata);
+    if (files_.term.is_dependency) {
+      finding.set_severity(v1::SEVERITY_INFO);
+      finding.clear_cause();
+      absl::StrAppend(finding.mutable_message(), " What requires it may do without it.");
+    } else if (finding.severity() == v1::SEVERITY_ERROR) {
+      examination_.add_on_faults.push_back({&add_on_, AddOnFault::Kind::kKernels});
+    } else if (finding.severity() == v1::SEVERITY_UNKNOWN) {
+      examination_.unjudged_add_ons.push_back(files_.Label());
+    }
+    examination_.findings.push_back(std::move(finding));
   }
 
-  // Whether the framework would run as well if its own code were for these targets.
-  bool Runs(const DeviceCode& code) const {
-    if (code.cubins.empty()) return false;
-    Stack stack = examination_.stack;
-    std::erase_if(stack.packages,
-                  [&](const PackageTerm& package) { return package.name != framework_.term.name; });
-    const v1::Verdict alone = Judge(matrix_, stack);
-    if (!Works(alone)) return true;  // The framework's own findings come first.
-    stack.packages.front().build.cubins = code.cubins;
-    stack.packages.front().build.ptx = code.ptx;
-    const v1::Verdict with_code = Judge(matrix_, stack);
-    return with_code == alone || with_code == v1::VERDICT_COMPATIBLE;
-  }
-
-  const Matrix& matrix_;
-  const Examination& examination_;
-  const Framework& framework_;
-  const AddOn& add_on_;
-  const std::string pin_;
-  const std::optional<VersionRange> range_;
-  const std::string installed_;
+  const HostSurvey& survey_;
+  const JudgedAddOn& add_on_;
+  const AddOn& files_;
+  Examination& examination_;
+  const std::string host_;  // The owner's term.
+  bool has_finding_ = false;
 };
-
-// The judged framework that an add-on is linked to, or else requires; null if there is none.
-const Framework* OwnerOf(const HostSurvey& survey, const FileSystem& files, const AddOn& add_on) {
-  for (const Framework& framework : survey.frameworks) {
-    if (framework.distribution.site.empty() || framework.Words("binds").empty()) continue;
-    if (add_on.framework == framework.name ||
-        !RequiredOf(files, add_on.distribution, framework.name).empty()) {
-      return &framework;
-    }
-  }
-  return nullptr;
-}
-
-// Such as torch's triton, in the release that the framework asks for.
-bool IsPartOfFramework(const HostSurvey& survey, const FileSystem& files, const AddOn& add_on) {
-  const Distribution& package = add_on.distribution;
-  const auto version = Version::Parse(FirstMatch(package.version, R"(^(\d+(?:\.\d+){0,3}))"));
-  return version && absl::c_any_of(survey.frameworks, [&](const Framework& framework) {
-           const auto range = RangeOf(RequiredOf(files, framework.distribution, package.name));
-           return range && range->Contains(*version);
-         });
-}
-
-v1::Fix MismatchFix(const AddOn& add_on, const Framework& owner, const Stack& stack) {
-  v1::Fix fix;
-  fix.set_kind(v1::FIX_KIND_PACKAGE);
-  fix.set_summary(StrCat("Install the ", add_on.distribution.name, " that is built for ",
-                         ToTerm(owner.term), ", or uninstall it"));
-  for (std::string& term : ToTerms(stack)) fix.add_stack(std::move(term));
-  return fix;
-}
 
 }  // namespace
 
-std::vector<v1::Fix> JudgeAddOns(const HostSurvey& survey, const Examination& examination,
-                                 v1::DoctorResponse& response) {
-  const FileSystem& files = *examination.host->files;
-  const auto add = [&](v1::Severity severity, std::string message, std::string file = "") {
-    *response.add_findings() =
-        HostFinding(severity, severity == v1::SEVERITY_ERROR ? cause::kExtensionMismatch : "",
-                    std::move(message), std::move(file));
-  };
-  std::vector<v1::Fix> fixes;
+void ExamineAddOns(const HostSurvey& survey, Examination& examination) {
   std::vector<std::string> unjudged;
-  std::vector<std::string> aside;
-  for (const AddOn& add_on : ReadAddOns(files, survey.python)) {
-    if (IsPartOfFramework(survey, files, add_on)) continue;
-    const Framework* owner = OwnerOf(survey, files, add_on);
-    if (owner == nullptr && add_on.variant == "cpu") continue;
-    const Assessment found = owner == nullptr
-                                 ? Assessment()
-                                 : Assessor(*survey.matrix, examination, *owner, add_on).Run();
-    if (found.severity == v1::SEVERITY_UNKNOWN) response.add_unjudged_add_ons(add_on.Label());
-    if (found.severity == v1::SEVERITY_ERROR) {
-      fixes.push_back(MismatchFix(add_on, *owner, examination.stack));
-    }
-    if (!found.reason.empty()) {
-      add(found.severity, StrCat(add_on.Label(), " ", found.reason, "."),
-          add_on.distribution.metadata);
-    } else {
-      (owner == nullptr && !OnlyFrameworks(survey.terms).packages.empty() ? aside : unjudged)
-          .push_back(add_on.Label());
-    }
+  std::vector<std::string> optional;
+  for (const JudgedAddOn& add_on : survey.add_ons) {
+    if (AddOnExaminer(survey, add_on, examination).Run()) continue;
+    (add_on.files.term.is_dependency ? optional : unjudged).push_back(add_on.files.Label());
   }
   if (!unjudged.empty()) {
-    add(v1::SEVERITY_UNKNOWN,
-        StrCat("Nothing tells whether the GPU code of ", JoinWords(unjudged), " runs here."));
+    examination.findings.push_back(HostFinding(
+        v1::SEVERITY_UNKNOWN, "",
+        StrCat("Nothing tells whether the GPU code of ", JoinWords(unjudged), " runs here.")));
+    absl::c_move(unjudged, std::back_inserter(examination.unjudged_add_ons));
   }
-  if (!aside.empty()) {
-    add(v1::SEVERITY_INFO,
-        StrCat("The terms leave out the GPU code of ", JoinWords(aside), ", which is not judged."));
+  if (!optional.empty()) {
+    examination.findings.push_back(
+        HostFinding(v1::SEVERITY_INFO, "",
+                    StrCat("These come with other packages, and hold no kernels to judge: ",
+                           JoinWords(optional), ".")));
   }
-  return fixes;
 }
 
 }  // namespace gpucompat

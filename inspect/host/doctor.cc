@@ -4,7 +4,6 @@
 
 #include "absl/algorithm/container.h"
 #include "inspect/binary/fatbin.h"
-#include "inspect/host/add_on_findings.h"
 #include "inspect/host/examination.h"
 #include "inspect/host/host_findings.h"
 #include "inspect/host/host_fixes.h"
@@ -12,8 +11,8 @@
 #include "inspect/host/system/hardware.h"
 #include "inspect/host/system/pattern.h"
 #include "inspect/host/system/redact.h"
-#include "matrix/causes.h"
 #include "matrix/spec/terms.h"
+#include "util/text.h"
 
 namespace gpucompat {
 namespace {
@@ -96,6 +95,47 @@ std::vector<Framework> ChooseFrameworks(const HostSurvey& survey, std::vector<Fr
   return chosen;
 }
 
+// The installed framework that an add-on is bound to, or else requires; null if there is none.
+const Framework* HostOf(const AddOn& add_on, const std::vector<Framework>& frameworks) {
+  const auto found = absl::c_find_if(frameworks, [&](const Framework& framework) {
+    return !framework.distribution.site.empty() && !framework.Words("binds").empty() &&
+           (add_on.needs.bound_to() == framework.name ||
+            (add_on.libraries.empty() && add_on.Requires(framework.name) != nullptr));
+  });
+  return found == frameworks.end() ? nullptr : &*found;
+}
+
+// All, but those of a framework that is not judged. Terms that pick a framework also leave out
+// those that belong to none, and a term for another release stands in for the installed one.
+void ChooseAddOns(const Host& host, const std::vector<Framework>& installed, HostSurvey& survey,
+                  v1::DoctorResponse& response) {
+  const Platform platform{.arch = host.arch};
+  const bool picks = !OnlyFrameworks(survey.terms).packages.empty();
+  std::vector<std::string> aside;
+  for (AddOn& add_on :
+       ReadAddOns(*host.files, survey.python, survey.recorded, installed, platform)) {
+    const auto named = absl::c_find_if(survey.terms.packages, [&](const PackageTerm& term) {
+      return WithoutExtras(term.name) == add_on.term.name;
+    });
+    const Framework* owner = HostOf(add_on, survey.frameworks);
+    if (named != survey.terms.packages.end()) {
+      if (!named->version.Covers(add_on.term.version)) continue;
+      add_on.term.is_dependency = false;
+      survey.terms.packages.erase(named);
+    } else if (owner == nullptr && !add_on.term.is_dependency &&
+               (picks || HostOf(add_on, installed) != nullptr)) {
+      if (add_on.variant != "cpu") aside.push_back(add_on.Label());
+      continue;
+    } else if (owner == nullptr && HostOf(add_on, installed) != nullptr) {
+      continue;
+    }
+    survey.add_ons.push_back(MatchAddOn(*survey.matrix, std::move(add_on), owner, platform));
+  }
+  survey.kernels = MatrixOfKernels(*survey.matrix, survey.add_ons, platform);
+  if (!aside.empty())
+    Note(StrCat("The GPU code of ", JoinWords(aside), " is left out, and not judged."), response);
+}
+
 void NoteGaps(const HostSurvey& survey, v1::DoctorResponse& response) {
   const auto doubt = [&](std::string message) {
     *response.add_findings() = HostFinding(v1::SEVERITY_UNKNOWN, "", std::move(message));
@@ -112,7 +152,7 @@ void NoteGaps(const HostSurvey& survey, v1::DoctorResponse& response) {
     Note("The terms cuda, cudnn and module are ignored: the libraries on this host count.",
          response);
   }
-  if (!survey.frameworks.empty()) return;
+  if (!survey.frameworks.empty() || !survey.add_ons.empty()) return;
   doubt(survey.python.executable.empty()
             ? "There is no Python on PATH, so no framework to check. Name one with --python."
             : StrCat(survey.python.executable,
@@ -122,6 +162,14 @@ void NoteGaps(const HostSurvey& survey, v1::DoctorResponse& response) {
 
 }  // namespace
 
+std::string DefaultEnvironment(const Host& host, const std::string& program) {
+  std::string folder = host.Get("VIRTUAL_ENV");
+  if (folder.empty()) folder = ParentOf(ParentOf(host.files->RealPath(program).value_or("/")));
+  if (!host.files->IsFile(folder + "/pyvenv.cfg")) return "";
+  const absl::StatusOr<PythonEnvironment> python = ReadPythonEnvironment(host, folder);
+  return python.ok() && !ReadFrameworks(*host.files, *python).empty() ? folder : "";
+}
+
 absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host,
                                           const DoctorOptions& options) {
   HostSurvey survey{
@@ -129,12 +177,18 @@ absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host
   ASSIGN_OR_RETURN(survey.python, ReadPythonEnvironment(host, options.python));
   survey.inventory = ReadHardware(host);
   survey.system = ReadSystemLibraries(host);
-  std::vector<Framework> installed = ReadFrameworks(*host.files, survey.python);
+  const std::vector<Framework> installed = ReadFrameworks(*host.files, survey.python);
   *survey.inventory.mutable_python() = DescribePython(survey.python, installed);
 
   v1::DoctorResponse response;
   *response.mutable_inventory() = survey.inventory;
-  survey.frameworks = ChooseFrameworks(survey, std::move(installed), response);
+  survey.frameworks = ChooseFrameworks(survey, installed, response);
+  survey.recorded = ReadRecordedLibraries(*host.files, survey.python);
+  for (const Framework& framework : survey.frameworks) {
+    survey.wheel_faults[&framework] = FindWheelFaults(*host.files, survey.python, survey.recorded,
+                                                      framework.distribution, {.arch = host.arch});
+  }
+  ChooseAddOns(host, installed, survey, response);
   const Examination examination = Examine(survey, host);
   CheckOptions judging = options.check;
   judging.fixes = false;
@@ -142,12 +196,13 @@ absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host
   *response.mutable_stack() = checked.stack();
   for (const v1::Finding& finding : checked.findings()) {
     // NoteGaps says better that there is nothing to check.
-    if (!survey.frameworks.empty() || finding.severity() != v1::SEVERITY_UNKNOWN) {
+    if (!examination.stack.packages.empty() || finding.severity() != v1::SEVERITY_UNKNOWN) {
       *response.add_findings() = finding;
     }
   }
   for (const v1::Finding& finding : examination.findings) *response.add_findings() = finding;
-  const std::vector<v1::Fix> add_on_fixes = JudgeAddOns(survey, examination, response);
+  for (const std::string& label : examination.unjudged_add_ons)
+    response.add_unjudged_add_ons(label);
   NoteGaps(survey, response);
   ReportLibraries(survey, examination, response);
 
@@ -158,11 +213,7 @@ absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host
     const bool is_hardware = requirement.name() == "driver" || requirement.name() == "gpu";
     if (is_hardware && Works(response.verdict())) *response.add_requirements() = requirement;
   }
-  if (options.check.fixes && response.cause() == cause::kExtensionMismatch) {
-    response.mutable_fixes()->Add(add_on_fixes.begin(), add_on_fixes.end());
-  } else if (options.check.fixes) {
-    AddHostFixes(survey, examination, options.check, response);
-  }
+  if (options.check.fixes) AddHostFixes(survey, examination, options.check, response);
   EscapeInvalidText(response);
   return response;
 }

@@ -18,6 +18,10 @@ struct DoctorOptions {
   CheckOptions check;
 };
 
+// The active virtual environment, or if there is none, the one in which `program` is installed.
+// Empty unless it has a framework.
+std::string DefaultEnvironment(const Host& host, const std::string& program = "/proc/self/exe");
+
 // Fills every field of the response but `matrix`. Fails only if `python` names no Python.
 absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host,
                                           const DoctorOptions& options);

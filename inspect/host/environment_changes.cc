@@ -84,6 +84,7 @@ Names Suspects(const Examination& examination) {
       if (library.release) AddOnce(library.name, names);
     }
   }
+  for (const LoadFailure& failure : examination.add_on_failures) AddOnce(failure.name, names);
   AddOnce(kDriverLibrary, names);
   return names;
 }

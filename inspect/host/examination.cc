@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "inspect/host/add_on_findings.h"
 #include "inspect/host/host_findings.h"
 #include "inspect/host/loader/library_version.h"
+#include "inspect/host/wheel_findings.h"
 #include "matrix/spec/terms.h"
 
 namespace gpucompat {
@@ -34,6 +36,7 @@ Stack HardwareStack(const HostSurvey& survey, const Host& host) {
   if (!stack.os && survey.inventory.os() == OsName(Os::kWsl)) stack.os = Os::kWsl;
   if (!stack.arch && host.arch != Arch::kX86_64) stack.arch = host.arch;
   if (survey.python.version) stack.python = survey.python.version;
+  FillIn(stack.glibc, survey.system->glibc);
   if (!stack.driver) stack.driver = ParseDriver(survey.inventory.driver().version());
   if (!stack.gpus.empty() || !stack.instances.empty()) return stack;
   const auto& gpus = survey.inventory.gpus();
@@ -163,6 +166,23 @@ void AddFramework(const HostSurvey& survey, const Framework& framework, Examinat
   }
 }
 
+// Old frameworks are compiled with NumPy 1, and fail beside NumPy 2.
+void AddNumpy(const HostSurvey& survey, Stack& stack) {
+  const Distribution* numpy = survey.python.Find("numpy");
+  const std::optional<Version> version =
+      numpy == nullptr ? std::nullopt : Version::Parse(numpy->version);
+  if (!version || stack.packages.empty() ||
+      std::ranges::count(stack.packages, numpy->name, &PackageTerm::name) > 0) {
+    return;
+  }
+  // The nearest listed release of that major stands in for one that the matrix lacks.
+  const std::set<Version>& listed = survey.matrix->builds().Releases(numpy->name);
+  const auto next = listed.upper_bound(*version);
+  if (next == listed.begin() || (*std::prev(next))[0] != (*version)[0]) return;
+  stack.packages.push_back(
+      {.name = numpy->name, .version = *std::prev(next), .installed = true, .is_dependency = true});
+}
+
 void ObserveDriverLibrary(const HostSurvey& survey, Examination& examination) {
   const FileSystem& files = *examination.host->files;
   Stack& stack = examination.stack;
@@ -209,6 +229,9 @@ Examination Examine(const HostSurvey& survey, Host host) {
   }
   ObserveDriverLibrary(survey, examination);
   examination.findings = FindHostFaults(survey, examination);
+  ExaminePinnedWheels(survey, examination);
+  ExamineAddOns(survey, examination);
+  AddNumpy(survey, examination.stack);
   return examination;
 }
 

@@ -2,14 +2,18 @@
 // that only a host shows.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "gpucompat/v1/doctor.pb.h"
+#include "inspect/host/add_on_builds.h"
 #include "inspect/host/loader/places.h"
 #include "inspect/host/python/framework_process.h"
+#include "inspect/host/python/pinned_wheels.h"
 #include "matrix/matrix.h"
 
 namespace gpucompat {
@@ -22,6 +26,10 @@ struct HostSurvey {
   PythonEnvironment python;
   std::vector<Framework> frameworks;  // Those to judge.
   std::shared_ptr<const SystemLibraries> system;
+  std::vector<RecordedLibrary> recorded;
+  std::vector<JudgedAddOn> add_ons;
+  std::shared_ptr<const Matrix> kernels;                             // MatrixOfKernels.
+  std::map<const Framework*, std::vector<WheelFault>> wheel_faults;  // For each of `frameworks`.
 
   bool is_image = false;
 
@@ -40,11 +48,22 @@ struct ExaminedProcess {
   std::vector<std::string> missing_tools;
 };
 
+// A failure that an add-on's files show.
+struct AddOnFault {
+  enum class Kind : std::uint8_t { kMismatch, kNumpy, kLibraries, kPlatform, kKernels };
+  const JudgedAddOn* add_on = nullptr;
+  Kind kind = Kind::kMismatch;
+  std::vector<std::string> absent;  // The sonames that are not found.
+};
+
 struct Examination {
   std::shared_ptr<const Host> host;
   std::vector<ExaminedProcess> processes;
   Stack stack;
   std::vector<v1::Finding> findings;  // Beyond those that Check gives for `stack`.
+  std::vector<AddOnFault> add_on_faults;
+  std::vector<LoadFailure> add_on_failures;  // Those that other variables might mend.
+  std::vector<std::string> unjudged_add_ons;
 
   // Where to look for another copy of a library or tool, nearest first.
   std::vector<std::string> CopyRoots(const PythonEnvironment& python) const;

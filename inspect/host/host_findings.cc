@@ -166,37 +166,17 @@ class FaultFinder {
   }
 
   void Explain(const LoadFailure& failure, bool in_cudnn_part) {
-    const std::string user = BaseName(failure.needed_by);
-    const absl::string_view absence =
-        in_cudnn_part ? cause::kCudnnSublibraryMissing : cause::kLibraryMissing;
-    switch (failure.kind) {
-      case Kind::kNotFound:
-        // Check reports those of the GPU libraries.
-        if (!in_cudnn_part && IsGpuLibrary(failure.name)) return;
-        return Fail(
-            absence,
-            StrCat(user, " needs ", failure.name, ", which the loader does not find from there.",
-                   in_cudnn_part ? " The process aborts when a model first uses that part of cuDNN."
-                                 : ""),
-            failure.needed_by);
-      case Kind::kUnreadable:
-        return Doubt(
-            StrCat("Could not tell whether ", failure.name, " is there: ", failure.detail, "."),
-            failure.path);
-      case Kind::kInvalid:
-        return Fail(absence,
-                    StrCat("The search for ", failure.name, " stops at ", failure.path,
-                           ", which is not a usable library: ", failure.detail, "."),
-                    failure.path);
-      case Kind::kVersion:
-      case Kind::kSymbol:
-        return Fail(
-            cause::kLibraryConflict,
-            StrCat(user, " needs ", failure.kind == Kind::kVersion ? "version " : "the symbol ",
-                   failure.detail, " of ", failure.name, ", and the copy that loads, ",
-                   failure.path, ", lacks it."),
-            failure.path);
+    // Check reports the GPU libraries that are not found.
+    if (failure.kind == Kind::kNotFound && !in_cudnn_part && IsGpuLibrary(failure.name)) return;
+    v1::Finding finding = ExplainLoadFailure(failure);
+    if (in_cudnn_part && finding.cause() == cause::kLibraryMissing) {
+      finding.set_cause(std::string(cause::kCudnnSublibraryMissing));
+      if (failure.kind == Kind::kNotFound) {
+        absl::StrAppend(finding.mutable_message(),
+                        " The process aborts when a model first uses that part of cuDNN.");
+      }
     }
+    Add(finding.severity(), finding.cause(), finding.message(), finding.file());
   }
 
   void CheckCudnn(const ExaminedProcess& process) {
@@ -315,6 +295,37 @@ class FaultFinder {
 
 std::vector<v1::Finding> FindHostFaults(const HostSurvey& survey, const Examination& examination) {
   return FaultFinder(survey, examination).Run();
+}
+
+v1::Finding ExplainLoadFailure(const LoadFailure& failure) {
+  const std::string user = BaseName(failure.needed_by);
+  switch (failure.kind) {
+    case Kind::kNotFound:
+      return HostFinding(
+          v1::SEVERITY_ERROR, cause::kLibraryMissing,
+          StrCat(user, " needs ", failure.name, ", which the loader does not find from there."),
+          failure.needed_by);
+    case Kind::kUnreadable:
+      return HostFinding(
+          v1::SEVERITY_UNKNOWN, "",
+          StrCat("Could not tell whether ", failure.name, " is there: ", failure.detail, "."),
+          failure.path);
+    case Kind::kInvalid:
+      return HostFinding(v1::SEVERITY_ERROR, cause::kLibraryMissing,
+                         StrCat("The search for ", failure.name, " stops at ", failure.path,
+                                ", which is not a usable library: ", failure.detail, "."),
+                         failure.path);
+    case Kind::kVersion:
+    case Kind::kSymbol:
+      break;
+  }
+  const bool is_platform = MatchesAny(failure.detail, {"GLIBC_*", "GLIBCXX_*", "CXXABI_*"});
+  return HostFinding(
+      v1::SEVERITY_ERROR, is_platform ? cause::kPlatformTooOld : cause::kLibraryConflict,
+      StrCat(user, " needs ", failure.kind == Kind::kVersion ? "version " : "the symbol ",
+             failure.detail, " of ", failure.name, ", and the copy that loads, ", failure.path,
+             ", lacks it."),
+      failure.path);
 }
 
 v1::Finding HostFinding(v1::Severity severity, absl::string_view cause, std::string message,

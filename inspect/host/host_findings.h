@@ -10,6 +10,8 @@ namespace gpucompat {
 
 std::vector<v1::Finding> FindHostFaults(const HostSurvey& survey, const Examination& examination);
 
+v1::Finding ExplainLoadFailure(const LoadFailure& failure);
+
 v1::Finding HostFinding(v1::Severity severity, absl::string_view cause, std::string message,
                         std::string file = "");
 

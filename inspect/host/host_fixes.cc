@@ -6,9 +6,11 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
+#include "inspect/host/add_on_fixes.h"
 #include "inspect/host/environment_changes.h"
 #include "inspect/host/host_remedies.h"
 #include "inspect/host/system/modules.h"
+#include "inspect/host/wheel_findings.h"
 #include "matrix/causes.h"
 #include "matrix/explain/change.h"
 #include "matrix/spec/terms.h"
@@ -42,7 +44,7 @@ void Count(const v1::Finding& finding, Trouble& trouble) {
   constexpr std::array kOfLibraries = {cause::kCudaMismatch,           cause::kLibraryMissing,
                                        cause::kLibraryConflict,        cause::kCudnnMismatch,
                                        cause::kCudnnSublibraryMissing, cause::kLibdeviceMissing,
-                                       cause::kPtxasUnusable};
+                                       cause::kPtxasUnusable,          cause::kPlatformTooOld};
   if (finding.severity() == v1::SEVERITY_UNKNOWN) ++trouble.doubts;
   if (finding.severity() != v1::SEVERITY_ERROR) return;
   ++trouble.faults;
@@ -57,6 +59,8 @@ Trouble Weigh(const HostSurvey& survey, const Examination& examination) {
           return failure.kind == LoadFailure::Kind::kNotFound && IsGpuLibrary(failure.name);
         }));
   }
+  for (const AddOnFault& fault : examination.add_on_faults)
+    trouble.missing += static_cast<int>(fault.absent.size());
   trouble.faults = trouble.of_libraries = trouble.missing;
   for (const v1::Finding& finding : examination.findings) {
     Count(finding, trouble);
@@ -182,11 +186,17 @@ bool LeavesPartOfToolkit(const Outcome& outcome, const Trouble& before) {
 std::vector<v1::Fix> DearerFixes(const HostSurvey& survey, const Examination& examination,
                                  const CheckOptions& options, std::string& no_fix_reason) {
   std::vector<v1::Fix> fixes = HostRemedies(survey, examination);
-  const v1::CheckResponse checked = Check(*survey.matrix, examination.stack, options);
-  absl::c_copy(checked.fixes(), std::back_inserter(fixes));
+  if (std::optional<v1::Fix> fix = RestoreWheels(survey, examination))
+    fixes.insert(fixes.begin(), *std::move(fix));
+  // Those leave an add-on as it is, so they are only a first step.
+  std::vector<v1::Fix> found = SearchFixes(survey, examination, options, no_fix_reason);
+  if (!examination.add_on_faults.empty() && !fixes.empty() && !found.empty()) {
+    for (v1::Fix& fix : found) PutFirst(fixes.front(), fix);
+    fixes.clear();
+  }
+  absl::c_move(found, std::back_inserter(fixes));
   SortFixes(fixes);
   for (v1::Fix& fix : fixes) AimAtEnvironment(survey.python, *examination.host, fix);
-  no_fix_reason = checked.no_fix_reason();
   return fixes;
 }
 
@@ -233,6 +243,10 @@ void AddHostFixes(const HostSurvey& survey, const Examination& examination,
   } else if (response.verdict() == v1::VERDICT_INCOMPATIBLE &&
              (fixes.empty() || !HasHostFault(examination))) {
     absl::c_move(DearerFixes(survey, examination, options, reason), std::back_inserter(fixes));
+  }
+  if (fixes.empty() && response.verdict() == v1::VERDICT_CONDITIONAL) {
+    if (std::optional<v1::Fix> fix = RestoreWheels(survey, examination))
+      AimAtEnvironment(survey.python, *examination.host, fixes.emplace_back(*std::move(fix)));
   }
   for (v1::Fix& fix : fixes) *response.add_fixes() = std::move(fix);
   if (response.verdict() == v1::VERDICT_INCOMPATIBLE && fixes.empty()) {

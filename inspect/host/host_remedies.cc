@@ -6,6 +6,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "inspect/host/environment_changes.h"
 #include "inspect/host/system/hardware.h"
@@ -19,18 +20,6 @@ namespace gpucompat {
 namespace {
 
 using absl::StrCat;
-
-v1::Fix MakeFix(v1::FixKind kind, std::string summary, const Commands& commands,
-                const Stack& after) {
-  v1::Fix fix;
-  fix.set_kind(kind);
-  fix.set_summary(std::move(summary));
-  for (const std::string& command : commands) fix.add_commands(command);
-  fix.set_needs_root(absl::c_any_of(
-      commands, [](const std::string& command) { return absl::StartsWith(command, "sudo "); }));
-  for (std::string& term : ToTerms(after)) fix.add_stack(std::move(term));
-  return fix;
-}
 
 // The releases of one of NVIDIA's wheels that are known to exist, because a package pins them.
 std::set<Version> PinnedReleases(const Matrix& matrix, const std::string& wheel) {
@@ -209,7 +198,27 @@ std::optional<v1::Fix> HardwareRemedy(const HostSurvey& survey, const Examinatio
                  InstallDriver(*survey.matrix, after), after);
 }
 
+// An environment that uv made has no pip. Unlike pip, uv stops at the first index with a package.
+std::string ForUv(const std::string& pip, const PythonEnvironment& python) {
+  return StrCat(
+      "uv ", absl::StrReplaceAll(pip, {{"uninstall -y", "uninstall"}}),
+      absl::StrContains(pip, "--extra-index-url") ? " --index-strategy unsafe-best-match" : "",
+      " --python ", ShellQuote(python.executable));
+}
+
 }  // namespace
+
+v1::Fix MakeFix(v1::FixKind kind, std::string summary, const Commands& commands,
+                const Stack& after) {
+  v1::Fix fix;
+  fix.set_kind(kind);
+  fix.set_summary(std::move(summary));
+  for (const std::string& command : commands) fix.add_commands(command);
+  fix.set_needs_root(absl::c_any_of(
+      commands, [](const std::string& command) { return absl::StartsWith(command, "sudo "); }));
+  for (std::string& term : ToTerms(after)) fix.add_stack(std::move(term));
+  return fix;
+}
 
 std::vector<v1::Fix> HostRemedies(const HostSurvey& survey, const Examination& examination) {
   std::vector<v1::Fix> fixes;
@@ -233,10 +242,13 @@ void AimAtEnvironment(const PythonEnvironment& python, const Host& host, v1::Fix
   const std::string home = host.Get("HOME").empty() ? host.working_folder : host.Get("HOME");
   const std::string prefix = exists ? python.prefix : JoinPath(home, "cuda-libraries");
   exists |= host.files->IsFolder(prefix + "/conda-meta");
+  const std::string config = host.files->ReadText(python.prefix + "/pyvenv.cfg").value_or("");
+  const bool uses_uv = python.Find("pip") == nullptr && absl::StrContains(config, "\nuv = ");
   for (std::string& command : *fix.mutable_commands()) {
     if (absl::StartsWith(command, "conda activate ")) return;
     if (absl::StartsWith(command, "pip "))
-      command.insert(0, ShellQuote(python.executable) + " -m ");
+      command =
+          uses_uv ? ForUv(command, python) : StrCat(ShellQuote(python.executable), " -m ", command);
     if (absl::string_view rest = command; absl::ConsumePrefix(&rest, "conda install ")) {
       command = StrCat("conda ", std::exchange(exists, true) ? "install" : "create", " -p ",
                        ShellQuote(prefix), " ", rest);

@@ -4,8 +4,12 @@
 #include <vector>
 
 #include "inspect/host/examination.h"
+#include "matrix/explain/commands.h"
 
 namespace gpucompat {
+
+v1::Fix MakeFix(v1::FixKind kind, std::string summary, const Commands& commands,
+                const Stack& after);
 
 // One of NVIDIA's wheels for a missing cuDNN, libdevice or ptxas; zlib; the driver; access to a
 // GPU. Cheapest first.

@@ -61,10 +61,10 @@ class ContentsReader {
       return absl::OutOfRangeError(absl::StrCat("over the limit of ", kMaxLibraries, " libraries"));
     }
     ASSIGN_OR_RETURN(std::shared_ptr<const Bytes> bytes, zip_.Spool(start));
-    absl::StatusOr<WheelLibrary> library = ReadWheelLibrary(name, std::move(bytes));
-    if (absl::IsUnimplemented(library.status())) return absl::OkStatus();  // Never loaded.
-    RETURN_IF_ERROR(library.status());
-    contents_.libraries.push_back(*std::move(library));
+    const absl::StatusOr<ElfFile> file = ElfFile::Parse(std::move(bytes));
+    if (absl::IsUnimplemented(file.status())) return absl::OkStatus();  // Never loaded.
+    RETURN_IF_ERROR(file.status());
+    ASSIGN_OR_RETURN(contents_.libraries.emplace_back(), ReadWheelLibrary(name, *file));
     return absl::OkStatus();
   }
 

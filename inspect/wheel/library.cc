@@ -11,7 +11,6 @@
 namespace gpucompat {
 namespace {
 
-constexpr std::size_t kMaxImports = 50'000;
 constexpr std::size_t kMaxNamed = 256;
 constexpr std::uint64_t kScanBytes = std::uint64_t{1} << 20U;
 constexpr std::uint64_t kLongestName = 64;
@@ -78,9 +77,8 @@ std::optional<NvidiaLibrary> NvidiaLibrary::Parse(const std::string& file_name) 
   return library;
 }
 
-absl::StatusOr<WheelLibrary> ReadWheelLibrary(const std::string& file_name,
-                                              std::shared_ptr<const Bytes> bytes) {
-  ASSIGN_OR_RETURN(const ElfFile file, ElfFile::Parse(std::move(bytes)));
+absl::StatusOr<WheelLibrary> ReadWheelLibrary(const std::string& file_name, const ElfFile& file,
+                                              const DeviceCode& widest) {
   WheelLibrary library{.file_name = file_name};
   for (const VersionNeed& need : file.linkage().version_needs) {
     absl::string_view number = need.version;
@@ -91,7 +89,8 @@ absl::StatusOr<WheelLibrary> ReadWheelLibrary(const std::string& file_name,
     if (const auto linked = NvidiaLibrary::Parse(name)) library.linked.insert(*linked);
   }
   ASSIGN_OR_RETURN(library.code, ReadDeviceCode(file));
-  if (library.code.sample) library.cuda = CudaReleaseOf(file.bytes(), *library.code.sample);
+  if (library.code.sample && IsWider(library.code, widest))
+    library.cuda = CudaReleaseOf(file.bytes(), *library.code.sample);
   RETURN_IF_ERROR(ReadNamed(file, library.named));
   RETURN_IF_ERROR(ReadBinding(file, library));
   return library;

@@ -1,7 +1,6 @@
 // What one shared library in a wheel holds and asks for.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -42,8 +41,11 @@ struct WheelLibrary {
   std::string exported_abi;  // As in v1::Wheel, if others are bound to it.
 };
 
-// InvalidArgument if it is damaged, and Unimplemented for a 32-bit file.
-absl::StatusOr<WheelLibrary> ReadWheelLibrary(const std::string& file_name,
-                                              std::shared_ptr<const Bytes> bytes);
+inline constexpr std::size_t kMaxImports = 50'000;
+
+// InvalidArgument if it is damaged. A package's CUDA release is that of its first widest library,
+// so `cuda`, which means unpacking a cubin, is left unset unless this one is wider than `widest`.
+absl::StatusOr<WheelLibrary> ReadWheelLibrary(const std::string& file_name, const ElfFile& file,
+                                              const DeviceCode& widest = {});
 
 }  // namespace gpucompat

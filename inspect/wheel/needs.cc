@@ -13,16 +13,10 @@ namespace {
 
 using Libraries = std::vector<const WheelLibrary*>;
 
-// The libraries that are named like "libname_cuda124.so", by that series.
 std::map<Version, Libraries> Siblings(const WheelContents& contents) {
-  static const LazyRE2 kSibling = {R"(.+_cuda(9|1\d)(\d)(?:_\w+)?\.so)"};
   std::map<Version, Libraries> siblings;
   for (const WheelLibrary& library : contents.libraries) {
-    std::uint32_t major = 0;
-    std::uint32_t minor = 0;
-    if (RE2::FullMatch(library.file_name, *kSibling, &major, &minor)) {
-      siblings[{major, minor}].push_back(&library);
-    }
+    if (const auto series = SiblingSeries(library.file_name)) siblings[*series].push_back(&library);
   }
   return siblings;
 }
@@ -245,6 +239,14 @@ class NeedsReader {
 };
 
 }  // namespace
+
+std::optional<Version> SiblingSeries(const std::string& file_name) {
+  static const LazyRE2 kSibling = {R"(.+_cuda(9|1\d)(\d)(?:_\w+)?\.so)"};
+  std::uint32_t major = 0;
+  std::uint32_t minor = 0;
+  if (!RE2::FullMatch(file_name, *kSibling, &major, &minor)) return std::nullopt;
+  return Version{major, minor};
+}
 
 std::vector<v1::Wheel> AddWheelNeeds(const v1::Wheel& row, const WheelContents& contents,
                                      const std::vector<std::string>& requirements) {

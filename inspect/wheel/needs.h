@@ -1,6 +1,7 @@
 // From what a wheel's libraries and requirements hold to what the wheel needs.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "inspect/wheel/contents.h"
 
 namespace gpucompat {
+
+// The CUDA series of a library that is named like "libname_cuda124.so".
+std::optional<Version> SiblingSeries(const std::string& file_name);
 
 // `row` with `code` and the columns from `glibc` on; several copies of it, told apart by
 // `for_cuda`, if the wheel has a library for each of several CUDA releases.

@@ -13,6 +13,6 @@ target_link_options(loader_probe_runpath PRIVATE -Wl,--enable-new-dtags)
 gpucompat_test(loader_test SOURCES loader_test.cc DEPS host tiny_elf PROGRAMS ${probes})
 
 gpucompat_test(doctor_test
-  SOURCES core_faults_test.cc doctor_test.cc fake_host.cc inventory_test.cc
+  SOURCES add_ons_test.cc core_faults_test.cc doctor_test.cc fake_host.cc inventory_test.cc
   DEPS bundled doctor tiny_elf
   PROGRAMS gpucompat)

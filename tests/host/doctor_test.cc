@@ -1,13 +1,9 @@
 // Whole hosts under a root of their own.
-#include "tests/host/fake_host.h"
+#include "tests/host/faults.h"
 
-namespace gpucompat {
+namespace gpucompat::test {
 namespace {
 
-using test::FakeHost;
-using test::FindLibrary;
-using test::FirstFix;
-using test::Messages;
 using testing::HasSubstr;
 
 void MakeHealthy(FakeHost& host) {
@@ -18,32 +14,6 @@ void MakeHealthy(FakeHost& host) {
   host.XlaTools("usr/local/cuda");
   host.variables["LD_LIBRARY_PATH"] = "/usr/local/cuda/lib64";
 }
-
-struct Fault {
-  const char* why;
-  std::function<void(FakeHost&)> make;
-  v1::Verdict verdict;
-  const char* cause;
-  const char* message;
-  const char* fix;
-};
-
-void ExpectEach(const std::function<void(FakeHost&)>& healthy, const std::vector<Fault>& faults) {
-  for (const Fault& fault : faults) {
-    SCOPED_TRACE(fault.why);
-    FakeHost host;
-    healthy(host);
-    fault.make(host);
-    const v1::DoctorResponse reply = host.Examine();
-    EXPECT_EQ(reply.verdict(), fault.verdict) << Messages(reply);
-    EXPECT_EQ(reply.cause(), fault.cause);
-    EXPECT_THAT(Messages(reply), HasSubstr(fault.message));
-    EXPECT_THAT(FirstFix(reply), HasSubstr(fault.fix));
-  }
-}
-
-constexpr v1::Verdict kWorks = v1::VERDICT_COMPATIBLE;
-constexpr v1::Verdict kFails = v1::VERDICT_INCOMPATIBLE;
 
 void PutFirst(FakeHost& host, const std::string& folder) {
   std::string& path = host.variables["LD_LIBRARY_PATH"];
@@ -170,7 +140,7 @@ TEST(Doctor, JudgesTheLibraries) {
              host.Library("opt/gcc", {.soname = "libstdc++.so.6", .versions = {"GLIBCXX_3.4.19"}});
              PutFirst(host, "/opt/gcc");
            },
-           kFails, "library-conflict", "GLIBCXX_3.4.29",
+           kFails, "platform-too-old", "GLIBCXX_3.4.29",
            "export LD_LIBRARY_PATH=/usr/local/cuda/lib64"},
           {"no libdevice anywhere", [](FakeHost& host) { host.Remove("usr/local/cuda/nvvm"); },
            kFails, "libdevice-missing", "libdevice", "nvidia-cuda-nvcc-cu11=="},
@@ -233,27 +203,6 @@ TEST(Doctor, JudgesTheLibraries) {
            },
            kFails, "cpu-only-build", "", "pip install"},
       });
-}
-
-void MakeTorch(FakeHost& host) {
-  host.Driver("550.54.14", {"NVIDIA A100-SXM4-80GB"});
-  host.Package("torch", "2.6.0");
-  host.Write(host.site() + "/torch/version.py",
-             "__version__ = '2.6.0+cu124'\ncuda: Optional[str] = '12.4'\n");
-  host.Library(host.site() + "/torch/lib",
-               {.soname = "libtorch_cuda.so",
-                .needed = {"libcudart.so.12", "libcusparse.so.12", "libcudnn.so.9"},
-                .rpath = "$ORIGIN/../../nvidia/cuda/lib:$ORIGIN/../../nvidia/cudnn/lib",
-                .fatbin = test::Fatbin({"sm_70", "sm_80"})});
-  const std::string wheels = host.site() + "/nvidia/";
-  host.Cuda(wheels + "cuda/lib", "12.4.127");
-  host.Library(wheels + "cuda/lib", {.soname = "libcusparse.so.12",
-                                     .needed = {"libnvJitLink.so.12"},
-                                     .runpath = "$ORIGIN/../../nvjitlink/lib",
-                                     .imports = {"__nvJitLinkComplete_12_4"}});
-  host.Library(wheels + "nvjitlink/lib",
-               {.soname = "libnvJitLink.so.12", .exports = {"__nvJitLinkComplete_12_4"}});
-  host.Cudnn(wheels + "cudnn/lib", "9.1.0");
 }
 
 TEST(Doctor, JudgesAFrameworkThatBringsItsLibraries) {
@@ -326,79 +275,6 @@ TEST(Doctor, KnowsWhichCudnnHasWhichParts) {
                   },
                   kFails, "library-conflict", "mixed", "unset LD_LIBRARY_PATH"},
              });
-}
-
-struct AddOn {
-  std::string name = "kernels";
-  std::string version = "1.0";
-  std::string pin = "torch (==2.6.0)";
-  std::vector<std::string> needed = {"libc10.so", "libcudart.so.12"};
-  std::string symbol = "_ZN3c105Error4whatEv";
-  std::vector<std::string> targets = {"sm_70", "sm_80"};
-
-  void operator()(FakeHost& host) const {
-    host.Package(name, version, "Requires-Dist: " + pin + "\n");
-    host.Write(host.site() + "/" + name + "-" + version + ".dist-info/RECORD", name + "/_C.so,,\n");
-    host.Library(host.site() + "/" + name,
-                 {.soname = "_C.so",
-                  .needed = needed,
-                  .imports = {symbol},
-                  .fatbin = targets.empty() ? "" : test::Fatbin(targets)});
-  }
-};
-
-TEST(Doctor, PassesNoAddOnInSilence) {
-  constexpr v1::Verdict kUnknown = v1::VERDICT_UNKNOWN;
-  const char* mismatch = "extension-mismatch";
-  const char* stable = "aoti_torch_get_dim";
-  ExpectEach(
-      MakeTorch,
-      {
-          {"built for this torch, CUDA and GPU", AddOn{}, kWorks, "", "kernels 1.0 is built for",
-           "no fix"},
-          {"for another torch", AddOn{.pin = "torch==2.5.1"}, kFails, mismatch,
-           "requires torch==2.5.1", ""},
-          {"for another patch", AddOn{.pin = "torch==2.6.1"}, kUnknown, "", "requires torch==2.6.1",
-           ""},
-          {"for another CUDA", AddOn{.needed = {"libc10.so", "libcudart.so.11.0"}}, kFails,
-           mismatch, "CUDA 11", ""},
-          {"for another minor", AddOn{.version = "1.0+cu126"}, kUnknown, "", "CUDA 12.6", ""},
-          {"for other GPUs", AddOn{.targets = {"sm_90"}}, kUnknown, "", "may not run on this GPU",
-           ""},
-          {"for the CPU", AddOn{.version = "1.0+cpu", .needed = {"libc10.so"}, .targets = {}},
-           kUnknown, "", "CPU-only", ""},
-          {"an open pin on C++ symbols", AddOn{.pin = "torch>=2.4"}, kUnknown, "", "which torch",
-           ""},
-          {"an open pin on the stable ABI", AddOn{.pin = "torch>=2.4", .symbol = stable}, kWorks,
-           "", "", "no fix"},
-          {"which needs a later torch", AddOn{.pin = "torch>=2.9", .symbol = stable}, kFails,
-           mismatch, "", ""},
-          {"only an extra pins it", AddOn{.pin = "torch==2.5.1; extra == 'test'"}, kUnknown, "",
-           "which torch", ""},
-          {"GPU code without torch", AddOn{.pin = "numpy", .needed = {}}, kUnknown, "",
-           "kernels 1.0", ""},
-          {"compiled, but not for the GPU", AddOn{.needed = {}, .targets = {}}, kWorks, "", "",
-           "no fix"},
-          {"known by name alone", [](FakeHost& host) { host.Package("flash_attn", "2.7.4"); },
-           kUnknown, "", "flash-attn 2.7.4", ""},
-          {"the triton that torch asks for",
-           [](FakeHost& host) {
-             host.Package("torch", "2.6.0",
-                          "Requires-Dist: triton==3.2.0; platform_system == 'Linux'\n");
-             host.Package("triton", "3.2.0");
-           },
-           kWorks, "", "", "no fix"},
-          {"another triton", [](FakeHost& host) { host.Package("triton", "3.1.0"); }, kUnknown, "",
-           "triton 3.1.0", ""},
-          {"a JAX plugin of another release",
-           [](FakeHost& host) {
-             host.Package("jaxlib", "0.4.35");
-             host.Package("jax_cuda12_plugin", "0.4.38");
-             host.Package("nvidia_cuda_runtime_cu12", "12.4.127");
-             host.XlaTools(host.site() + "/nvidia/cuda_nvcc");
-           },
-           kUnknown, "", "beside jaxlib 0.4.35", ""},
-      });
 }
 
 TEST(Doctor, SaysThatOnnxRuntimeMustBeAskedToPreload) {
@@ -479,4 +355,4 @@ TEST(Doctor, AFolderThatCannotBeReadIsNotAnAbsence) {
 }
 
 }  // namespace
-}  // namespace gpucompat
+}  // namespace gpucompat::test

@@ -17,7 +17,7 @@ get_target_property(nvcc gpucompat-probe GPUCOMPAT_NVCC)
 gpucompat_test(probe_test SOURCES probe_test.cc DEPS host probe_reference test_driver)
 target_compile_definitions(probe_test PRIVATE GPUCOMPAT_NVCC="$<$<BOOL:${nvcc}>:${nvcc}>")
 
-gpucompat_test(verify_test SOURCES verify_test.cc DEPS api test_driver
+gpucompat_test(verify_test SOURCES python_test.cc verify_test.cc DEPS api test_driver
   PROGRAMS gpucompat gpucompat-hardware-suite)
 target_compile_definitions(verify_test PRIVATE GPUCOMPAT_HAS_KERNELS=$<BOOL:${nvcc}>)
 

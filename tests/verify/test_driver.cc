@@ -14,9 +14,10 @@ using absl::StrCat;
 constexpr const char* kPython = "/usr/bin/python3";
 constexpr const char* kPassingModule = R"(import os, sys
 script = sys.modules["__main__"]
-script.send("compared", "0\t0.01\ty")
-script.send("end", "done")
-os._exit(0)
+if sys.argv[1] == "torch":  # And not an add-on that imports it.
+    script.send("compared", "0\t0.01\ty")
+    script.send("end", "done")
+    os._exit(0)
 )";
 
 fs::path Doubles() { return fs::path(ProgramPath("gpucompat")).parent_path() / "../tests/verify"; }
@@ -30,6 +31,7 @@ std::map<std::string, std::string> TestDriverVariables(const TestDriver& driver)
   for (int i = 0; i < driver.gpus; ++i) absl::StrAppend(&visible, i == 0 ? "" : ",", i);
   return {{"LD_LIBRARY_PATH", path},
           {"PATH", "/nonexistent"},
+          {"VIRTUAL_ENV", ""},
           {"CUDA_VISIBLE_DEVICES", visible},
           {"GPUCOMPAT_TEST_GPUS", StrCat(driver.gpus)},
           {"GPUCOMPAT_TEST_MACHINE", driver.machine},

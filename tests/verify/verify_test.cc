@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "tests/verify/reply.h"
-#include "tests/verify/test_driver.h"
+#include "tests/verify/verify_fixture.h"
 #include "util/files.h"
 
 namespace gpucompat::test {
@@ -23,56 +22,9 @@ using testing::IsEmpty;
 using testing::IsSupersetOf;
 using testing::Not;
 using testing::UnorderedElementsAre;
-using Words = std::vector<std::string>;
-
-constexpr auto kPass = v1::PROBE_OUTCOME_PASS;
-constexpr auto kFail = v1::PROBE_OUTCOME_FAIL;
-constexpr auto kSkipped = v1::PROBE_OUTCOME_SKIPPED;
-constexpr auto kError = v1::PROBE_OUTCOME_ERROR;
 
 const Words kLibraryProbes = {"runtime",  "nvrtc",    "cublas-fp32", "cublas-fp16", "cufft",
                               "cusolver", "cusparse", "cudnn-conv",  "cudnn-lstm",  "curand"};
-
-// The doubles come first on the path, so they hide any toolkit that this machine has.
-class VerifyTest : public testing::Test {
- protected:
-  std::map<std::string, std::string> Variables(TestDriver driver) const {
-    if (!std::filesystem::exists(libraries_)) {
-      WriteTestLibraries(libraries_, driver.cudnn / (driver.cudnn < 10000 ? 1000 : 10000));
-    }
-    driver.libraries = libraries_;
-    driver.trace = folder_.path() / "trace";
-    return TestDriverVariables(driver);
-  }
-
-  VerifyRun Verify(const TestDriver& driver, const Words& arguments = {},
-                   std::map<std::string, std::string> variables = {}) const {
-    variables.merge(Variables(driver));
-    return RunVerify(ProgramPath("gpucompat"), arguments, variables);
-  }
-
-  // Puts an nvidia-smi with these commands on the PATH that it returns.
-  std::string Smi(const std::string& script) const {
-    const auto path = folder_.Write("smi/nvidia-smi", "#!/bin/sh\n" + script + "\n");
-    std::filesystem::permissions(path, std::filesystem::perms::owner_all);
-    return path.parent_path();
-  }
-
-  // Runs with no CUDA_VISIBLE_DEVICES at all.
-  ProcessResult RunUnconfined(const TestDriver& driver, Words arguments,
-                              std::map<std::string, std::string> variables) const {
-    variables.merge(Variables(driver));
-    variables.erase("CUDA_VISIBLE_DEVICES");
-    arguments.insert(arguments.begin(), ProgramPath("gpucompat"));
-    return Must(RunProcess(
-        {.arguments = arguments, .environment = variables, .inherit_environment = false}));
-  }
-
-  std::string Trace() const { return ReadFile(folder_.path() / "trace").value_or(""); }
-
-  TempDir folder_;
-  std::filesystem::path libraries_ = folder_.path() / "lib";
-};
 
 TEST_F(VerifyTest, PassesAndVouchesForWhatWasLoaded) {
   const VerifyRun run = Verify({});
@@ -375,60 +327,6 @@ TEST_F(VerifyTest, JudgesPtxasAndLibdevice) {
   }
 }
 
-TEST_F(VerifyTest, UsesTheFrameworksLibrariesAndNotTheSystems) {
-  const std::string python = WriteTestPython(folder_, "torch", "2.6.0");
-  const VerifyRun run =
-      RunVerify(ProgramPath("gpucompat"), {"--python", python}, TestDriverVariables());
-  EXPECT_EQ(run.exit_code, 0) << run.json;
-  EXPECT_THAT(run.Result("cublas-fp32").files(), Contains(HasSubstr("site-packages/nvidia")));
-  EXPECT_THAT(run.Result("cudnn-part-adv", -1).files(),
-              Contains(EndsWith("site-packages/nvidia/all/lib/libcudnn_adv.so.9")));
-  EXPECT_EQ(run.Result("torch-lstm").level(), v1::PROBE_LEVEL_FRAMEWORK);
-  EXPECT_THAT(run.Result("torch-lstm").stack(),
-              UnorderedElementsAre("torch=2.6.0+cu124", testing::StartsWith("python=3."),
-                                   "driver=580.65.06", "gpu=Tesla T4"));
-}
-
-TEST_F(VerifyTest, JudgesHowAFrameworkEnds) {
-  const struct {
-    const char* module;
-    v1::ProbeOutcome outcome;
-    const char* cause;
-  } cases[] = {
-      {"raise ImportError('libnccl.so.2: cannot open shared object file: No such file or "
-       "directory')",
-       kFail, "library-missing"},
-      {"import os; os.abort()", kFail, "probe-failed"},
-      {"pass  # It has none of the functions that we call.", kError, ""},
-      {"def __getattr__(name): raise OSError('CUDA out of memory. Tried to allocate 20.00 MiB')",
-       kSkipped, ""},
-      {"import sys, os\nsys.modules['__main__'].send('end', 'done')\nos._exit(0)", kError, ""},
-      {"import sys, os\nsys.modules['__main__'].send('end', 'PROBE_CPU_FALLBACK')\nos._exit(0)",
-       kFail, "cpu-fallback"},
-  };
-  for (const auto& [module, outcome, cause] : cases) {
-    const TempDir folder;
-    const VerifyRun run = Verify({}, {"--python", WriteTestPython(folder, "torch", "2.6.0", module),
-                                      "--probe", "torch-conv"});
-    EXPECT_EQ(run.Result("torch-conv").outcome(), outcome) << module;
-    EXPECT_EQ(run.Result("torch-conv").cause(), cause) << module;
-    EXPECT_NE(run.exit_code, 0) << module;
-  }
-}
-
-TEST_F(VerifyTest, ACpuOnlyBuildFailsOnlyWhenItIsAskedFor) {
-  const std::filesystem::path python = WriteTestPython(
-      folder_, "torch", "2.6.0",
-      "import sys, os\nsys.modules['__main__'].send('end', 'PROBE_CPU_FALLBACK')\nos._exit(0)");
-  const std::filesystem::directory_iterator lib(folder_.path() / "venv/lib");
-  Must(WriteFileAtomically(lib->path() / "site-packages/torch/version.py",
-                           "__version__ = '2.6.0+cpu'\ncuda = None\n"));
-  const VerifyRun asked = Verify({}, {"--python", python});
-  EXPECT_EQ(asked.reply.cause(), "cpu-only-build");
-  EXPECT_THAT(asked.reply.fixes(), Not(IsEmpty()));
-  EXPECT_EQ(Verify({}, {}, {{"PATH", python.parent_path()}}).exit_code, 0);
-}
-
 TEST_F(VerifyTest, ASignalEndsTheProbeAndLeavesNothing) {
   const TempDir scratch;
   auto variables = Variables({.fault = "hang"});
@@ -442,36 +340,6 @@ TEST_F(VerifyTest, ASignalEndsTheProbeAndLeavesNothing) {
   EXPECT_EQ(verify.Wait(absl::Minutes(1)).exit_code, 128 + SIGTERM);
   EXPECT_NE(kill(probe, 0), 0);
   EXPECT_TRUE(std::filesystem::is_empty(scratch.path()));
-}
-
-TEST_F(VerifyTest, APythonThatIsStillStartingEndsWhenVerifyIsKilled) {
-  const std::string python = WriteTestPython(folder_, "torch", "2.6.0");
-  const std::filesystem::directory_iterator lib(folder_.path() / "venv/lib");
-  const std::string mark = folder_.path() / "pid";
-  Must(WriteFileAtomically(lib->path() / "site-packages/slow.pth",
-                           absl::StrCat("import os, time; print(os.getpid(), file=open('", mark,
-                                        "', 'w'), flush=True); time.sleep(200)\n")));
-  auto variables = Variables({});
-  variables["TMPDIR"] = folder_.path();
-  const Process verify =
-      Must(Process::Start({.arguments = {ProgramPath("gpucompat"), "verify", "--python", python,
-                                         "--probe", "torch-conv"},
-                           .environment = variables}));
-  ASSERT_TRUE(Eventually([&] { return absl::EndsWith(ReadFile(mark).value_or(""), "\n"); }));
-  const std::string command_line =
-      absl::StrCat("/proc/", std::stoi(Must(ReadFile(mark))), "/cmdline");
-  verify.Signal(SIGKILL);
-  EXPECT_TRUE(Eventually([&] { return ReadFile(command_line).value_or("").empty(); }));
-}
-
-TEST_F(VerifyTest, NamesTheAddOnsThatNoProbeRuns) {
-  const std::string python = WriteTestPython(folder_, "torch", "2.6.0");
-  const std::filesystem::directory_iterator lib(folder_.path() / "venv/lib");
-  const std::string site = std::filesystem::relative(lib->path(), folder_.path()) / "site-packages";
-  folder_.Write(site + "/vllm-0.8.0.dist-info/METADATA", "Name: vllm\n");
-  EXPECT_THAT(Verify({}, {"--python", python}).json, HasSubstr("No probe runs vllm 0.8.0"));
-  folder_.Write(site + "/vllm-0.8.0.dist-info/METADATA", "Requires-Dist: torch==2.4.0\n");
-  EXPECT_EQ(Verify({}, {"--python", python}).exit_code, 3);
 }
 
 TEST_F(VerifyTest, RefusesBadUsageAndAMissingProbeProgram) {

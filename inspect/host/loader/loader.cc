@@ -11,6 +11,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "inspect/host/system/pattern.h"
 #include "matrix/spec/terms.h"
 
 namespace gpucompat {
@@ -33,6 +34,16 @@ bool ConsumeToken(absl::string_view& text, absl::string_view name) {
   return true;
 }
 
+// From its banner. Its symbol versions would give 2.30 for 2.31, which added no symbol.
+std::optional<Version> GlibcRelease(const ElfFile& libc) {
+  const absl::StatusOr<FileRange> constants = libc.Section(".rodata");
+  if (!constants.ok()) return std::nullopt;
+  const std::string text = libc.bytes().Read(constants->offset, constants->size).value_or("");
+  const std::size_t banner = text.find("GNU C Library ");
+  if (banner == std::string::npos) return std::nullopt;
+  return Version::Parse(FirstMatch(text.substr(banner, 256), R"(release version (\d+\.\d+))"));
+}
+
 }  // namespace
 
 std::shared_ptr<const SystemLibraries> ReadSystemLibraries(const Host& host) {
@@ -49,6 +60,7 @@ std::shared_ptr<const SystemLibraries> ReadSystemLibraries(const Host& host) {
     const auto libc = host.files->Elf(JoinPath(folder, "libc.so.6"));
     if (!libc.ok()) continue;
     system->has_hwcaps = absl::c_linear_search((*libc)->linkage().versions, "GLIBC_2.33");
+    system->glibc = GlibcRelease(**libc);
     break;
   }
   const auto bytes = host.files->Open("/etc/ld.so.cache");

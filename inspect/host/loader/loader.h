@@ -58,6 +58,7 @@ struct SystemLibraries {
   std::vector<std::string> default_folders;
   std::string lib_token;  // What $LIB stands for.
   bool has_hwcaps = false;
+  std::optional<Version> glibc;
 };
 std::shared_ptr<const SystemLibraries> ReadSystemLibraries(const Host& host);
 
@@ -68,6 +69,7 @@ class Loader {
   Loader(const Host& host, std::shared_ptr<const SystemLibraries> system,
          const std::string& program);
 
+  const FileSystem& files() const { return *host_->files; }
   const std::vector<LoadedObject>& objects() const { return objects_; }
   const LoadedObject& object(int index) const { return objects_[static_cast<std::size_t>(index)]; }
   const std::vector<LoadFailure>& start_failures() const { return start_failures_; }

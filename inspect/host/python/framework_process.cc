@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "inspect/host/loader/library_version.h"
 #include "inspect/host/system/pattern.h"
+#include "inspect/wheel/library.h"
 
 namespace gpucompat {
 namespace {
@@ -41,12 +42,18 @@ std::vector<LoadFailure> UndefinedSymbols(const Loader& loader, const LoadedObje
   }
   if (providers.empty()) return failures;
   std::vector<std::string> owners = providers;
-  if (IsGpuLibrary(NameOf(user))) owners.emplace_back();
+  // NCCL's symbols have no version, and neither have those that NVIDIA's libraries share.
+  const bool is_nvidias = IsGpuLibrary(NameOf(user));
+  const bool has_unversioned = absl::c_any_of(providers, [&](const std::string& name) {
+    return loader.object(*loader.Find(name)).elf->linkage().versions.empty();
+  });
+  if (is_nvidias || has_unversioned) owners.emplace_back();
   for (const ImportedSymbol& symbol :
-       user.elf->Imports(owners).value_or(std::vector<ImportedSymbol>{})) {
+       user.elf->Imports(owners, kMaxImports).value_or(std::vector<ImportedSymbol>{})) {
     std::string name = symbol.library;
     for (const std::string& provider : providers) {  // NVIDIA's symbols carry their library's name.
-      if (name.empty() && absl::StrContains(symbol.name, LibraryStem(provider))) name = provider;
+      const std::size_t at = symbol.name.find(LibraryStem(provider));
+      if (name.empty() && (is_nvidias ? at != std::string::npos : at == 0)) name = provider;
     }
     if (name.empty()) continue;
     const auto defines = [&](const LoadedObject& object) {
@@ -173,7 +180,12 @@ class Simulation {
   void Record(const Loader& loader, std::size_t first, std::vector<LoadFailure>& failures) {
     for (std::size_t i = first; i < loader.objects().size(); ++i) {
       const LoadedObject& object = loader.objects()[i];
-      AddNew(UndefinedSymbols(loader, object), failures);
+      // cuDNN's parts load the same few libraries again and again.
+      if (!resolved_.contains(object.identity)) {
+        std::vector<LoadFailure> undefined = UndefinedSymbols(loader, object);
+        if (undefined.empty() && failures.empty()) resolved_.insert(object.identity);
+        AddNew(std::move(undefined), failures);
+      }
       const std::string name = NameOf(object);
       if (object.elf == nullptr || (!IsGpuLibrary(name) && LibraryStem(name) != "z")) continue;
       if (!recorded_.insert(object.identity).second) continue;
@@ -236,7 +248,8 @@ class Simulation {
   const LibraryNeeds& needs_;
   FrameworkProcess process_;
   std::set<std::string> recorded_;
-  bool has_loaded_ = false;  // Only the first file to be loaded is rescued.
+  std::set<std::string> resolved_;  // Those whose symbols were all found.
+  bool has_loaded_ = false;         // Only the first file to be loaded is rescued.
 };
 
 }  // namespace

@@ -214,8 +214,16 @@ std::vector<std::string> MetadataValues(const FileSystem& files, const Distribut
   for (const char* name : {"METADATA", "PKG-INFO", ""}) {
     const absl::StatusOr<std::string> text = files.ReadText(JoinPath(distribution.metadata, name));
     if (!text.ok()) continue;
-    return AllMatches(absl::string_view(*text).substr(0, text->find("\n\n")),
-                      absl::StrCat("(?mi)^", header, ":[ \t]*(.*\\S)"));
+    std::vector<std::string> values;
+    for (absl::string_view line : absl::StrSplit(*text, '\n')) {
+      if (line.empty()) break;
+      if (!absl::StartsWithIgnoreCase(line, header)) continue;
+      line.remove_prefix(header.size());
+      if (!absl::ConsumePrefix(&line, ":")) continue;
+      line = absl::StripAsciiWhitespace(line);
+      if (!line.empty()) values.emplace_back(line);
+    }
+    return values;
   }
   return {};
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <climits>
 #include <utility>
@@ -39,7 +40,32 @@ class DiskBytes final : public Bytes {
   std::uint64_t size() const override { return size_; }
 
  private:
+  // A walk through an ELF file's tables is thousands of small reads that lie close together.
+  static constexpr std::uint64_t kPageBytes = 2048;
+  static constexpr std::size_t kPages = 32;
+  struct Page {
+    std::uint64_t number = UINT64_MAX;
+    std::string bytes;
+  };
+
   absl::Status Copy(std::uint64_t offset, std::uint64_t length, void* out) const override {
+    if (length > kPageBytes) return ReadAt(offset, length, out);
+    for (std::uint64_t done = 0; done < length;) {
+      const std::uint64_t number = (offset + done) / kPageBytes;
+      const std::uint64_t start = number * kPageBytes;
+      Page& page = pages_[number % kPages];
+      if (page.number != number) {
+        page.number = UINT64_MAX;
+        page.bytes.resize(std::min(kPageBytes, size_ - start));
+        RETURN_IF_ERROR(ReadAt(start, page.bytes.size(), page.bytes.data()));
+        page.number = number;
+      }
+      done += page.bytes.copy(static_cast<char*>(out) + done, length - done, offset + done - start);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ReadAt(std::uint64_t offset, std::uint64_t length, void* out) const {
     for (std::uint64_t done = 0; done < length;) {
       const ssize_t count = pread(fd_.get(), static_cast<char*>(out) + done, length - done,
                                   static_cast<off_t>(offset + done));
@@ -52,6 +78,7 @@ class DiskBytes final : public Bytes {
 
   UniqueFd fd_;
   std::uint64_t size_;
+  mutable std::array<Page, kPages> pages_;
 };
 
 class Disk final : public FileSystem {
@@ -137,9 +164,22 @@ absl::StatusOr<std::string> FileSystem::RealPath(absl::string_view path) const {
   if (!absl::StartsWith(path, "/") || absl::StrContains(path, '\0')) {
     return ErrnoStatus(ENOENT, path);
   }
+  // Most paths share their folder with an earlier one, so that is resolved only once.
+  const std::size_t slash = path.rfind('/');
+  if (slash == 0 || slash + 1 == path.size()) return Resolve("/", path);
+  const std::string folder(path.substr(0, slash));
+  auto found = folders_.find(folder);
+  if (found == folders_.end()) found = folders_.emplace(folder, Resolve("/", folder + "/.")).first;
+  absl::StatusOr<std::string> real =
+      found->second.ok() ? Resolve(*found->second, path.substr(slash)) : found->second;
+  // Any other error is shown, and so must name the whole path.
+  return real.ok() || absl::IsNotFound(real.status()) ? real : Resolve("/", path);
+}
+
+absl::StatusOr<std::string> FileSystem::Resolve(std::string resolved,
+                                                absl::string_view path) const {
   std::vector<std::string> pending;
   PushParts(path, pending);
-  std::string resolved = "/";
   for (int links = 0; !pending.empty();) {
     const std::string part = std::move(pending.back());
     pending.pop_back();
@@ -228,7 +268,7 @@ absl::StatusOr<std::string> FileSystem::ReadText(absl::string_view path,
   ASSIGN_OR_RETURN(const std::string real, RegularFile(path));
   ASSIGN_OR_RETURN(std::string text, ReadStart(real, max_bytes));
   if (absl::StartsWith(text, "\xef\xbb\xbf")) text.erase(0, 3);
-  std::erase(text, '\r');
+  if (absl::StrContains(text, '\r')) std::erase(text, '\r');
   return text;
 }
 

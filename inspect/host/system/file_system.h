@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -59,10 +60,13 @@ class FileSystem {
   virtual absl::StatusOr<std::string> ReadStart(const std::string& path,
                                                 std::size_t max_bytes) const;
 
+  // `path` from the folder `resolved`, which has no links in it.
+  absl::StatusOr<std::string> Resolve(std::string resolved, absl::string_view path) const;
   const absl::StatusOr<FileInfo>& Entry(const std::string& path) const;
   absl::StatusOr<std::string> RegularFile(absl::string_view path) const;
 
-  mutable std::map<std::string, absl::StatusOr<FileInfo>> entries_;
+  mutable std::unordered_map<std::string, absl::StatusOr<FileInfo>> entries_;
+  mutable std::unordered_map<std::string, absl::StatusOr<std::string>> folders_;
   mutable std::map<std::string, absl::StatusOr<std::vector<std::string>>> listings_;
   mutable std::map<std::string, absl::StatusOr<ElfFile>> elf_files_;
 };
