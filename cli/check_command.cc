@@ -1,15 +1,15 @@
 #include "cli/commands.h"
+#include "cli/gate_output.h"
+#include "cli/hosts.h"
 #include "cli/matrix_source.h"
 #include "cli/output.h"
 #include "cli/wheel_terms.h"
-#include "matrix/spec/terms.h"
-#include "util/status.h"
-#include "util/text.h"
-#include "cli/gate_output.h"
-#include "cli/hosts.h"
 #include "gate/gate.h"
 #include "matrix/check.h"
+#include "matrix/spec/terms.h"
 #include "service/queries.h"
+#include "util/status.h"
+#include "util/text.h"
 
 namespace gpucompat {
 namespace {
@@ -17,7 +17,8 @@ namespace {
 // The answer is the gate's, with a row for each kind of host.
 absl::StatusOr<int> CheckOnFleet(const Arguments& arguments) {
   std::vector<std::string> words = arguments.All("TERM");
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix, LoadMatrixWithWheels(arguments, words));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix,
+                   LoadMatrixWithWheels(arguments, words));
   ASSIGN_OR_RETURN(const Stack terms, ParseStack(words));
   ASSIGN_OR_RETURN(GateSettings settings, HostSettings(arguments));
   settings.policy.strict = arguments.Has("--strict");
@@ -33,7 +34,8 @@ absl::StatusOr<int> CheckOnFleet(const Arguments& arguments) {
     per_arch.push_back({.arch = arch});
     per_arch.back().items.push_back(MakeTermsArtifact(*matrix, software));
   }
-  ASSIGN_OR_RETURN(v1::GateResponse response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports, settings.policy, absl::Now()));
+  ASSIGN_OR_RETURN(v1::GateResponse response, Gate(*matrix, per_arch, hosts.fleet, terms,
+                                                   hosts.reports, settings.policy, absl::Now()));
   *response.mutable_matrix() = DescribeMatrix(matrix->snapshot(), absl::Now());
   RETURN_IF_ERROR(PrintGateAnswer(response, arguments.Get("--format"), {}));
   return GateExitCode(response);
@@ -69,16 +71,16 @@ absl::StatusOr<int> RunCheck(const Arguments& arguments) {
 }  // namespace
 
 CommandSpec CheckCommand() {
-  return {.name = "check",
-          .summary = "Does this stack work? What must the parts left out be?",
-          .options =
-              WithHostOptions({TermsOption(true), KeepOption(), StrictOption(), FormatOption()}),
-          .examples =
-              {"gpucompat check tensorflow=2.11 cuda=11.8 cudnn=8.8 driver=520.61.05",
-               "gpucompat check torch=2.11.0+cu128 gpu=V100 --keep gpu",
-               "gpucompat check vllm=0.6.3 gpu=\"RTX 5090\"",
-               "gpucompat check tensorflow=2.10 image=nvidia/cuda:12.1.1-cudnn8-devel-ubuntu22.04"},
-          .run = RunCheck};
+  return {
+      .name = "check",
+      .summary = "Does this stack work? What must the parts left out be?",
+      .options = WithHostOptions({TermsOption(true), KeepOption(), StrictOption(), FormatOption()}),
+      .examples =
+          {"gpucompat check tensorflow=2.11 cuda=11.8 cudnn=8.8 driver=520.61.05",
+           "gpucompat check torch=2.11.0+cu128 gpu=V100 --keep gpu",
+           "gpucompat check vllm=0.6.3 gpu=\"RTX 5090\"",
+           "gpucompat check tensorflow=2.10 image=nvidia/cuda:12.1.1-cudnn8-devel-ubuntu22.04"},
+      .run = RunCheck};
 }
 
 }  // namespace gpucompat

@@ -9,25 +9,24 @@
 #include "absl/time/clock.h"
 #include "cli/commands.h"
 #include "cli/gate_output.h"
+#include "cli/hosts.h"
 #include "cli/matrix_source.h"
 #include "cli/output.h"
+#include "cli/project_input.h"
+#include "cli/wheel_terms.h"
+#include "data/bundled.h"
 #include "gate/gate.h"
 #include "gate/live_fleet.h"
+#include "inspect/project/install/real_resolver.h"
 #include "matrix/spec/terms.h"
 #include "service/fleet_client.h"
 #include "service/queries.h"
 #include "util/files.h"
 #include "util/status.h"
 #include "util/text.h"
-#include "cli/hosts.h"
-#include "cli/project_input.h"
-#include "cli/wheel_terms.h"
-#include "data/bundled.h"
-#include "inspect/project/install/real_resolver.h"
 
 namespace gpucompat {
 namespace {
-
 
 constexpr absl::Duration kPollInterval = absl::Seconds(2);
 
@@ -142,18 +141,29 @@ absl::StatusOr<int> ExportFleet(const Arguments& arguments) {
 }
 
 // Has the project's steps resolved from now on. Returns the matrix with the wheels that were read.
-absl::StatusOr<std::shared_ptr<const Matrix>> ResolveProject(const Arguments& arguments, std::shared_ptr<const Matrix> matrix,
-                                                             const std::vector<std::string>& paths, const std::set<Arch>& archs,
-                                                             GateSettings& settings, const ImageOptions& image) {
+absl::StatusOr<std::shared_ptr<const Matrix>> ResolveProject(const Arguments& arguments,
+                                                             std::shared_ptr<const Matrix> matrix,
+                                                             const std::vector<std::string>& paths,
+                                                             const std::set<Arch>& archs,
+                                                             GateSettings& settings,
+                                                             const ImageOptions& image) {
   ASSIGN_OR_RETURN(const std::shared_ptr<RealResolver> resolver, RealResolver::Find());
-  settings.project.pin = [resolver, matrix](const Subject& subject) { return resolver->Pin(*matrix, subject); };
-  for (const Arch arch : archs) RETURN_IF_ERROR(ReadArtifacts(*matrix, paths, arch, settings.project, image).status());
+  settings.project.pin = [resolver, matrix](const Subject& subject) {
+    return resolver->Pin(*matrix, subject);
+  };
+  for (const Arch arch : archs)
+    RETURN_IF_ERROR(ReadArtifacts(*matrix, paths, arch, settings.project, image).status());
   if (resolver->wheels().empty()) return matrix;
-  const bool is_bundled = settings.matrix_file.empty() && !arguments.Has("--matrix") && !arguments.Has("--server");
+  const bool is_bundled =
+      settings.matrix_file.empty() && !arguments.Has("--matrix") && !arguments.Has("--server");
   v1::Snapshot snapshot = is_bundled ? BundledSnapshot() : matrix->snapshot();
-  for (const auto& [file, rows] : resolver->wheels()) AddWheel(rows, "", *snapshot.mutable_contents());
-  ASSIGN_OR_RETURN(matrix, Matrix::Create(std::make_shared<const v1::Snapshot>(std::move(snapshot))));
-  settings.project.pin = [resolver, matrix](const Subject& subject) { return resolver->Pin(*matrix, subject); };
+  for (const auto& [file, rows] : resolver->wheels())
+    AddWheel(rows, "", *snapshot.mutable_contents());
+  ASSIGN_OR_RETURN(matrix,
+                   Matrix::Create(std::make_shared<const v1::Snapshot>(std::move(snapshot))));
+  settings.project.pin = [resolver, matrix](const Subject& subject) {
+    return resolver->Pin(*matrix, subject);
+  };
   return matrix;
 }
 
@@ -164,9 +174,11 @@ absl::StatusOr<int> RunGate(const Arguments& arguments) {
   ASSIGN_OR_RETURN(const std::vector<GateReport> reports, ReportsOf(arguments));
   ASSIGN_OR_RETURN(GateSettings settings, ReadSettings(arguments, paths[0]));
   RETURN_IF_ERROR(ApplyFlags(arguments, settings));
-  if (arguments.Typed("--since") && arguments.Get("--since").empty()) return absl::InvalidArgumentError("--since is empty");
+  if (arguments.Typed("--since") && arguments.Get("--since").empty())
+    return absl::InvalidArgumentError("--since is empty");
   if (std::ranges::count(paths, "-") > 0 && settings.fleet_file == "-")
-    return absl::InvalidArgumentError("standard input can hold the manifests or the fleet, not both");
+    return absl::InvalidArgumentError(
+        "standard input can hold the manifests or the fleet, not both");
   ASSIGN_OR_RETURN(settings.project.overlay, ReadStandardInput(paths));
   ASSIGN_OR_RETURN(const Stack terms, MergeTerms(typed_terms, settings.terms));
   settings.project.terms = terms;
@@ -176,22 +188,29 @@ absl::StatusOr<int> RunGate(const Arguments& arguments) {
   RETURN_IF_ERROR(CheckNames(*matrix, terms, settings.policy.keep));
   ASSIGN_OR_RETURN(Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));
   if (arguments.Has("--resolve")) {
-    ASSIGN_OR_RETURN(matrix, ResolveProject(arguments, matrix, paths, ArchitecturesOf(*matrix, hosts.fleet, terms), settings, image));
+    ASSIGN_OR_RETURN(matrix,
+                     ResolveProject(arguments, matrix, paths,
+                                    ArchitecturesOf(*matrix, hosts.fleet, terms), settings, image));
   }
 
   std::vector<Artifacts> per_arch;
-  const absl::Time deadline = absl::Now() + (UsesLivePools(arguments, settings) ? settings.wait : absl::ZeroDuration());
+  const absl::Time deadline =
+      absl::Now() + (UsesLivePools(arguments, settings) ? settings.wait : absl::ZeroDuration());
   v1::GateResponse response;
   for (bool first = true;; first = false) {
     for (const Arch arch : ArchitecturesOf(*matrix, hosts.fleet, terms)) {
       if (std::ranges::count(per_arch, arch, &Artifacts::arch) > 0) continue;
-      ASSIGN_OR_RETURN(per_arch.emplace_back(), ReadArtifacts(*matrix, paths, arch, settings.project, image));
+      ASSIGN_OR_RETURN(per_arch.emplace_back(),
+                       ReadArtifacts(*matrix, paths, arch, settings.project, image));
       if (arguments.Has("--since"))
-        RETURN_IF_ERROR(ReadEarlier(*matrix, paths, arguments.Get("--since"), settings.project, per_arch.back()));
+        RETURN_IF_ERROR(ReadEarlier(*matrix, paths, arguments.Get("--since"), settings.project,
+                                    per_arch.back()));
     }
-    ASSIGN_OR_RETURN(response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports, settings.policy, absl::Now()));
+    ASSIGN_OR_RETURN(response, Gate(*matrix, per_arch, hosts.fleet, terms, hosts.reports,
+                                    settings.policy, absl::Now()));
     if (!response.refused() || !AwaitsEvidence(response) || absl::Now() >= deadline) break;
-    if (first) std::cerr << "gpucompat: waiting up to " << settings.wait << " for reports from the pools\n";
+    if (first)
+      std::cerr << "gpucompat: waiting up to " << settings.wait << " for reports from the pools\n";
     absl::SleepFor(std::min(kPollInterval, deadline - absl::Now()));
     ASSIGN_OR_RETURN(hosts, LoadHosts(*matrix, arguments, settings, terms));
   }
@@ -224,7 +243,8 @@ CommandSpec GateCommand() {
                    "driver=535 or gpu=A100",
            .repeated = true},
           Valued("--since", "REF", "Also say what the change since this git revision takes away"),
-          {.name = "--resolve", .help = "Ask uv or pip what is installed, and read the wheels that the matrix lacks"},
+          {.name = "--resolve",
+           .help = "Ask uv or pip what is installed, and read the wheels that the matrix lacks"},
           Valued("--export-fleet", "FILE",
                  "Write the service's pools as a fleet file, and gate nothing"),
           Valued("--policy", "FILE", "Read settings from this file instead of gpucompat.toml"),
@@ -262,7 +282,7 @@ CommandSpec GateCommand() {
       }),
       .examples = {"gpucompat gate .", "gpucompat gate Dockerfile driver=535.104.05 gpu=A100",
                    "gpucompat gate . --since origin/main",
-"gpucompat gate . --fleet fleet.yml --report sarif=gate.sarif",
+                   "gpucompat gate . --fleet fleet.yml --report sarif=gate.sarif",
                    "gpucompat gate . --server gpucompat.example.org:50051 --pool prod driver=580"},
       .run = RunGate};
 }

@@ -4,13 +4,13 @@
 #include <iostream>
 #include <sstream>
 
+#include <map>
+#include <set>
+#include "absl/strings/str_join.h"
 #include "cli/output.h"
 #include "gate/reports.h"
 #include "util/files.h"
 #include "util/status.h"
-#include <map>
-#include <set>
-#include "absl/strings/str_join.h"
 
 namespace gpucompat {
 namespace {
@@ -23,8 +23,11 @@ void PrintRowFixes(const v1::GateResponse& response) {
   std::set<std::string> shown;
   int count = 0;
   for (const v1::GateRow& row : response.rows()) {
-    if (rows[row.subject()] == 1 || row.fixes().empty() || !shown.insert(absl::StrJoin(row.stack(), " ")).second) continue;
-    if (++count > kMostRows) return PrintHeading("--format json has the fixes for every other kind of host");
+    if (rows[row.subject()] == 1 || row.fixes().empty() ||
+        !shown.insert(absl::StrJoin(row.stack(), " ")).second)
+      continue;
+    if (++count > kMostRows)
+      return PrintHeading("--format json has the fixes for every other kind of host");
     const bool has_common = std::ranges::any_of(response.fixes(), [&](const v1::Fix& fix) {
       return fix.summary().starts_with(row.subject() + ": ");
     });
@@ -47,8 +50,9 @@ void PrintGate(const v1::GateResponse& response) {
   // A failure is not to be lost among the checks that passed.
   google::protobuf::RepeatedPtrField<v1::Finding> findings;
   for (v1::Finding finding : response.findings()) {
-    if (finding.severity() == v1::SEVERITY_INFO && (response.refused() || response.rows_size() > 1) && !IsAboutAPool(finding) &&
- std::ranges::count(finding.subjects(), kSinceSubject) == 0)
+    if (finding.severity() == v1::SEVERITY_INFO &&
+        (response.refused() || response.rows_size() > 1) && !IsAboutAPool(finding) &&
+        std::ranges::count(finding.subjects(), kSinceSubject) == 0)
       continue;
     if (finding.line() == 0 && !finding.file().empty())
       finding.set_message(finding.file() + ": " + finding.message());

@@ -20,8 +20,13 @@ bool UsesService(const Arguments& arguments, const GateSettings& settings) {
 }  // namespace
 
 std::vector<OptionSpec> WithHostOptions(std::vector<OptionSpec> options) {
-  options.push_back({.name = "--fleet", .value_name = "FILE", .help = "The hosts of this fleet file or inventory; - is standard input"});
-  options.push_back({.name = "--pool", .value_name = "NAME", .help = "The hosts of this pool of the service or of --fleet; may be repeated", .repeated = true});
+  options.push_back({.name = "--fleet",
+                     .value_name = "FILE",
+                     .help = "The hosts of this fleet file or inventory; - is standard input"});
+  options.push_back({.name = "--pool",
+                     .value_name = "NAME",
+                     .help = "The hosts of this pool of the service or of --fleet; may be repeated",
+                     .repeated = true});
   options.push_back({.name = "--all-pools", .help = "The hosts of every pool"});
   return WithFleetOptions(std::move(options));
 }
@@ -31,8 +36,10 @@ bool NamesHosts(const Arguments& arguments) {
 }
 
 absl::StatusOr<GateSettings> HostSettings(const Arguments& arguments) {
-  if (arguments.Typed("--fleet") && arguments.Get("--fleet").empty()) return absl::InvalidArgumentError("--fleet is empty");
-  if (std::ranges::count(arguments.All("--pool"), "") > 0) return absl::InvalidArgumentError("a pool's name is empty");
+  if (arguments.Typed("--fleet") && arguments.Get("--fleet").empty())
+    return absl::InvalidArgumentError("--fleet is empty");
+  if (std::ranges::count(arguments.All("--pool"), "") > 0)
+    return absl::InvalidArgumentError("a pool's name is empty");
   return GateSettings{.fleet_file = arguments.Get("--fleet"), .pools = arguments.All("--pool")};
 }
 
@@ -64,8 +71,10 @@ absl::StatusOr<std::vector<PoolMember>> FetchPools(const Arguments& arguments,
   return MembersOf(members);
 }
 
-absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments, const GateSettings& settings, const Stack& terms) {
-  const std::vector<std::string> pools = arguments.Has("--all-pools") ? std::vector<std::string>() : settings.pools;
+absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments,
+                                const GateSettings& settings, const Stack& terms) {
+  const std::vector<std::string> pools =
+      arguments.Has("--all-pools") ? std::vector<std::string>() : settings.pools;
   Hosts hosts;
   if (UsesLivePools(arguments, settings)) {
     ASSIGN_OR_RETURN(hosts.reports.members, FetchPools(arguments, pools));

@@ -26,9 +26,11 @@ absl::StatusOr<GateSettings> HostSettings(const Arguments& arguments);
 bool UsesLivePools(const Arguments& arguments, const GateSettings& settings);
 
 // Every pool, if `pools` is empty.
-absl::StatusOr<std::vector<PoolMember>> FetchPools(const Arguments& arguments, const std::vector<std::string>& pools);
+absl::StatusOr<std::vector<PoolMember>> FetchPools(const Arguments& arguments,
+                                                   const std::vector<std::string>& pools);
 
 // The fleet has been through SelectHosts.
-absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments, const GateSettings& settings, const Stack& terms);
+absl::StatusOr<Hosts> LoadHosts(const Matrix& matrix, const Arguments& arguments,
+                                const GateSettings& settings, const Stack& terms);
 
 }  // namespace gpucompat

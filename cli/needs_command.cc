@@ -53,8 +53,11 @@ struct Software {
   }
 
   absl::StatusOr<v1::NeedsResponse> NeedsOn(Arch arch) const {
-    ASSIGN_OR_RETURN(v1::GateResponse judged, JudgeOn({}, {.arch = arch == Arch::kX86_64 ? std::nullopt : std::optional(arch)}));
-    v1::NeedsResponse needs = judged.verdict() == v1::VERDICT_INCOMPATIBLE ? v1::NeedsResponse() : judged.needs();
+    ASSIGN_OR_RETURN(
+        v1::GateResponse judged,
+        JudgeOn({}, {.arch = arch == Arch::kX86_64 ? std::nullopt : std::optional(arch)}));
+    v1::NeedsResponse needs =
+        judged.verdict() == v1::VERDICT_INCOMPATIBLE ? v1::NeedsResponse() : judged.needs();
     needs.set_verdict(judged.verdict());
     needs.set_cause(judged.cause());
     needs.mutable_findings()->Swap(judged.mutable_findings());
@@ -69,7 +72,8 @@ absl::StatusOr<Software> ReadSoftware(const Arguments& arguments) {
   std::erase_if(paths, [&, &words = terms](const std::string& word) {
     std::error_code ignored;
     const bool is_term = absl::EndsWithIgnoreCase(word, ".whl") ||
-                         (word != "-" && word.find_first_of("./") == std::string::npos && !std::filesystem::exists(word, ignored));
+                         (word != "-" && word.find_first_of("./") == std::string::npos &&
+                          !std::filesystem::exists(word, ignored));
     if (is_term) words.push_back(word);
     return is_term;
   });
@@ -95,39 +99,49 @@ struct Nodes {
 // A node of which too little is known is excluded, like one that fails.
 absl::StatusOr<Nodes> SortNodes(const Arguments& arguments, const Software& software) {
   ASSIGN_OR_RETURN(const GateSettings settings, HostSettings(arguments));
-  ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*software.matrix, arguments, settings, software.terms));
+  ASSIGN_OR_RETURN(const Hosts hosts,
+                   LoadHosts(*software.matrix, arguments, settings, software.terms));
   ASSIGN_OR_RETURN(const v1::GateResponse judged, software.JudgeOn(hosts, software.terms));
   Nodes nodes;
   bool lacks_drivers = false;
   for (const v1::GateRow& row : judged.rows()) {
     // Slurm states no driver, so there the GPU decides.
-    const bool only_driver = row.driver().empty() && !row.gpu().empty() && std::ranges::all_of(row.findings(), [](const v1::Finding& finding) {
-      return finding.severity() < v1::SEVERITY_UNKNOWN || IsAboutAPool(finding);
-    });
+    const bool only_driver =
+        row.driver().empty() && !row.gpu().empty() &&
+        std::ranges::all_of(row.findings(), [](const v1::Finding& finding) {
+          return finding.severity() < v1::SEVERITY_UNKNOWN || IsAboutAPool(finding);
+        });
     lacks_drivers |= only_driver;
-    (Works(row.verdict()) || only_driver ? nodes.use : nodes.exclude).insert(row.host_names().begin(), row.host_names().end());
+    (Works(row.verdict()) || only_driver ? nodes.use : nodes.exclude)
+        .insert(row.host_names().begin(), row.host_names().end());
   }
   std::erase_if(nodes.use, [&](const std::string& name) { return nodes.exclude.contains(name); });
-  if (nodes.use.empty() && nodes.exclude.empty()) return absl::InvalidArgumentError("the fleet names no hosts; give an inventory");
-  if (lacks_drivers) std::cerr << "gpucompat: some nodes' drivers are not stated, so only their GPUs were judged; give driver=\n";
+  if (nodes.use.empty() && nodes.exclude.empty())
+    return absl::InvalidArgumentError("the fleet names no hosts; give an inventory");
+  if (lacks_drivers)
+    std::cerr << "gpucompat: some nodes' drivers are not stated, so only their GPUs were judged; "
+                 "give driver=\n";
   return nodes;
 }
 
 void PrintNeeds(const v1::NeedsResponse& needs, const std::optional<Nodes>& nodes) {
   PrintVerdict(needs.verdict(), needs.cause());
   google::protobuf::RepeatedPtrField<v1::Finding> findings;
-  std::ranges::copy_if(needs.findings(), google::protobuf::RepeatedFieldBackInserter(&findings),
-                       [](const v1::Finding& finding) { return finding.severity() > v1::SEVERITY_INFO; });
+  std::ranges::copy_if(
+      needs.findings(), google::protobuf::RepeatedFieldBackInserter(&findings),
+      [](const v1::Finding& finding) { return finding.severity() > v1::SEVERITY_INFO; });
   PrintFindings(findings);
   if (!needs.driver().empty()) PrintHeading("A host must have");
   PrintTable(2, DescribeNeeds(needs));
   std::vector<std::vector<std::string>> bounds;
-  for (const v1::Bound& bound : needs.bounds()) bounds.push_back({bound.name(), bound.value(), bound.package(), bound.reason()});
+  for (const v1::Bound& bound : needs.bounds())
+    bounds.push_back({bound.name(), bound.value(), bound.package(), bound.reason()});
   if (!bounds.empty()) PrintHeading("What sets each bound");
   PrintTable(2, bounds);
   if (nodes) {
     PrintHeading("Nodes");
-    PrintTable(2, {{"use", absl::StrJoin(nodes->use, ",")}, {"exclude", absl::StrJoin(nodes->exclude, ",")}});
+    PrintTable(2, {{"use", absl::StrJoin(nodes->use, ",")},
+                   {"exclude", absl::StrJoin(nodes->exclude, ",")}});
   }
   PrintSources(needs.findings(), needs.matrix());
 }
@@ -135,7 +149,8 @@ void PrintNeeds(const v1::NeedsResponse& needs, const std::optional<Nodes>& node
 absl::StatusOr<int> RunNeeds(const Arguments& arguments) {
   const std::string format = arguments.Get("--format");
   if (NamesHosts(arguments) ? format != "text" && format != "slurm" : format == "slurm")
-    return absl::InvalidArgumentError("--format slurm needs --fleet, which goes only with that format and with text");
+    return absl::InvalidArgumentError(
+        "--format slurm needs --fleet, which goes only with that format and with text");
   ASSIGN_OR_RETURN(const Software software, ReadSoftware(arguments));
   const Arch arch = software.matrix->PlatformOf(software.terms).arch;
   ASSIGN_OR_RETURN(v1::NeedsResponse needs, software.NeedsOn(arch));
@@ -149,18 +164,21 @@ absl::StatusOr<int> RunNeeds(const Arguments& arguments) {
 
   // A selector for software that was not judged whole might pick nodes that cannot run it.
   for (const v1::Finding& finding : needs.findings()) {
-    if (finding.severity() >= v1::SEVERITY_UNKNOWN) std::cerr << Printable(finding.message()) << "\n";
+    if (finding.severity() >= v1::SEVERITY_UNKNOWN)
+      std::cerr << Printable(finding.message()) << "\n";
   }
   if (!Works(needs.verdict())) return ExitCodeFor(needs.verdict(), false);
   if (nodes) {
-    if (!nodes->exclude.empty()) PrintLine(0, "--exclude=" + ShellQuote(absl::StrJoin(nodes->exclude, ",")));
+    if (!nodes->exclude.empty())
+      PrintLine(0, "--exclude=" + ShellQuote(absl::StrJoin(nodes->exclude, ",")));
     return nodes->use.empty() ? kExitIncompatible : kExitWorks;
   }
   if (!software.terms.arch && arch == Arch::kX86_64) {
     ASSIGN_OR_RETURN(const v1::NeedsResponse on_arm, software.NeedsOn(Arch::kAarch64));
     if (Works(on_arm.verdict())) needs.mutable_hosts()->MergeFrom(on_arm.hosts());
   }
-  if (needs.hosts().empty()) return absl::InvalidArgumentError("no known kind of host runs all of this");
+  if (needs.hosts().empty())
+    return absl::InvalidArgumentError("no known kind of host runs all of this");
   std::cout << NodeAffinity(*software.matrix, needs);
   return kExitWorks;
 }
@@ -173,12 +191,23 @@ CommandSpec NeedsCommand() {
   return {.name = "needs",
           .summary = "What must a host have to run this project, image, wheel or stack?",
           .options = WithHostOptions(
-              {{.name = "PATH|TERM", .help = "Files, folders, images or wheels (default: the working folder), or terms", .repeated = true},
-               {.name = "--policy", .value_name = "FILE", .help = "Read settings from this file instead of gpucompat.toml"},
-               {.name = "--build-arg", .value_name = "NAME=VALUE", .help = "Set a Dockerfile's ARG; may be repeated", .repeated = true},
-               {.name = "--extra", .value_name = "NAME", .help = "Install this extra or group of a Python project; may be repeated", .repeated = true},
+              {{.name = "PATH|TERM",
+                .help = "Files, folders, images or wheels (default: the working folder), or terms",
+                .repeated = true},
+               {.name = "--policy",
+                .value_name = "FILE",
+                .help = "Read settings from this file instead of gpucompat.toml"},
+               {.name = "--build-arg",
+                .value_name = "NAME=VALUE",
+                .help = "Set a Dockerfile's ARG; may be repeated",
+                .repeated = true},
+               {.name = "--extra",
+                .value_name = "NAME",
+                .help = "Install this extra or group of a Python project; may be repeated",
+                .repeated = true},
                format}),
-          .examples = {"gpucompat needs vllm=0.11.0", "gpucompat needs . --format kubernetes", "gpucompat needs . --fleet nodes.txt --format slurm"},
+          .examples = {"gpucompat needs vllm=0.11.0", "gpucompat needs . --format kubernetes",
+                       "gpucompat needs . --fleet nodes.txt --format slurm"},
           .run = RunNeeds};
 }
 

@@ -14,7 +14,8 @@ PathsAndTerms SortPathsAndTerms(const std::vector<std::string>& words) {
   PathsAndTerms sorted;
   std::error_code ignored;
   for (const std::string& word : words) {
-    const bool is_term = word.find_first_of("=<>") != std::string::npos && !std::filesystem::exists(word, ignored);
+    const bool is_term =
+        word.find_first_of("=<>") != std::string::npos && !std::filesystem::exists(word, ignored);
     (is_term ? sorted.terms : sorted.paths).push_back(word);
   }
   return sorted;
@@ -30,8 +31,9 @@ absl::StatusOr<GateSettings> ReadSettings(const Arguments& arguments,
                                           const std::string& first_path) {
   std::string file = arguments.Get("--policy");
   std::error_code ignored;
-  const std::string beside =
-      std::filesystem::is_directory(first_path, ignored) ? first_path : NormalPath(first_path, "..");
+  const std::string beside = std::filesystem::is_directory(first_path, ignored)
+                                 ? first_path
+                                 : NormalPath(first_path, "..");
   for (const std::string& folder : {beside, std::string(".")}) {
     const std::string path = NormalPath(folder, std::string(kSettingsFile));
     if (file.empty() && std::filesystem::exists(path, ignored)) file = path;
@@ -57,7 +59,8 @@ absl::StatusOr<Stack> MergeTerms(std::vector<std::string> typed,
   return ParseStack(typed);
 }
 
-absl::Status AddPairs(const Arguments& arguments, const std::string& flag, std::map<std::string, std::string>& pairs) {
+absl::Status AddPairs(const Arguments& arguments, const std::string& flag,
+                      std::map<std::string, std::string>& pairs) {
   for (const std::string& text : arguments.All(flag)) {
     const std::size_t mark = text.find('=');
     if (mark == std::string::npos || mark == 0) {

@@ -23,12 +23,15 @@ PathsAndTerms SortPathsAndTerms(const std::vector<std::string>& words);
 absl::StatusOr<Overlay> ReadStandardInput(const std::vector<std::string>& paths);
 
 // The file of --policy, or else the one beside the first path or in the working folder.
-absl::StatusOr<GateSettings> ReadSettings(const Arguments& arguments, const std::string& first_path);
+absl::StatusOr<GateSettings> ReadSettings(const Arguments& arguments,
+                                          const std::string& first_path);
 
 // A typed term replaces the policy file's terms for the same part, under any of its names.
-absl::StatusOr<Stack> MergeTerms(std::vector<std::string> typed, const std::vector<std::string>& from_file);
+absl::StatusOr<Stack> MergeTerms(std::vector<std::string> typed,
+                                 const std::vector<std::string>& from_file);
 
 // Each NAME=VALUE of a repeated flag.
-absl::Status AddPairs(const Arguments& arguments, const std::string& flag, std::map<std::string, std::string>& pairs);
+absl::Status AddPairs(const Arguments& arguments, const std::string& flag,
+                      std::map<std::string, std::string>& pairs);
 
 }  // namespace gpucompat

@@ -3,14 +3,14 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "cli/commands.h"
+#include "cli/hosts.h"
 #include "cli/matrix_source.h"
 #include "cli/output.h"
+#include "cli/solve_fleet.h"
 #include "cli/wheel_terms.h"
+#include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
-#include "cli/hosts.h"
-#include "cli/solve_fleet.h"
-#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -49,7 +49,8 @@ void PrintRequirementsFile(const v1::SolveResponse& response) {
   const v1::Solution& solution = response.solutions(0);
   for (const std::string& host : solution.hosts()) PrintLine(0, "# On " + host);
   if (!solution.hosts().empty() && response.solutions_size() > 1)
-    std::cerr << "No one set suits every host. This is the first of " << response.solutions_size() << "; choose with --pool.\n";
+    std::cerr << "No one set suits every host. This is the first of " << response.solutions_size()
+              << "; choose with --pool.\n";
   PrintLine(0, "# For " + absl::StrJoin(solution.stack(), ", "));
   for (const std::string& condition : solution.conditions()) PrintLine(0, "# " + condition);
   for (const std::string& line : solution.requirements()) PrintLine(0, line);
@@ -69,7 +70,8 @@ absl::StatusOr<int> RunSolve(const Arguments& arguments) {
   request.set_limit(static_cast<std::uint32_t>(limit));
   v1::SolveResponse response;
   if (NamesHosts(arguments)) {
-    ASSIGN_OR_RETURN(const Stack terms, ParseStack({request.terms().begin(), request.terms().end()}));
+    ASSIGN_OR_RETURN(const Stack terms,
+                     ParseStack({request.terms().begin(), request.terms().end()}));
     ASSIGN_OR_RETURN(const GateSettings settings, HostSettings(arguments));
     ASSIGN_OR_RETURN(const std::shared_ptr<const Matrix> matrix, LoadMatrix(arguments));
     ASSIGN_OR_RETURN(const Hosts hosts, LoadHosts(*matrix, arguments, settings, terms));

@@ -27,8 +27,8 @@ struct Choice {
 };
 
 // Adds to `chosen` at most `room` choices that serve all of `wanted`, each time the newest.
-bool Cover(const std::vector<Choice>& choices, const std::set<std::size_t>& wanted, std::size_t room,
-           std::vector<const Choice*>& chosen) {
+bool Cover(const std::vector<Choice>& choices, const std::set<std::size_t>& wanted,
+           std::size_t room, std::vector<const Choice*>& chosen) {
   if (wanted.empty() || room == 0) return wanted.empty();
   for (const Choice& choice : choices) {
     if (!choice.serves.contains(*wanted.begin())) continue;
@@ -65,7 +65,8 @@ class FleetSolver {
  private:
   void Worsen(v1::Verdict verdict) {
     if (response_.verdict() != v1::VERDICT_INCOMPATIBLE)
-      response_.set_verdict(verdict == v1::VERDICT_INCOMPATIBLE ? verdict : std::max(verdict, response_.verdict()));
+      response_.set_verdict(
+          verdict == v1::VERDICT_INCOMPATIBLE ? verdict : std::max(verdict, response_.verdict()));
   }
 
   absl::Status AddChoicesFor(std::size_t position) {
@@ -76,11 +77,13 @@ class FleetSolver {
     request.set_limit(kChoicesForEachKind);
     ASSIGN_OR_RETURN(v1::SolveResponse own, queries_.Solve(request));
     *response_.mutable_matrix() = own.matrix();
-    const bool is_described = (kind.host.driver || !kind.host.node_image.empty()) && !(kind.host.gpus.empty() && kind.host.instances.empty());
+    const bool is_described = (kind.host.driver || !kind.host.node_image.empty()) &&
+                              !(kind.host.gpus.empty() && kind.host.instances.empty());
     if (!is_described && Works(own.verdict())) {
       own.set_verdict(v1::VERDICT_UNKNOWN);
       own.add_findings()->set_severity(v1::SEVERITY_UNKNOWN);
-      own.mutable_findings()->rbegin()->set_message("The driver or GPU is not known. Name it with driver= or gpu=.");
+      own.mutable_findings()->rbegin()->set_message(
+          "The driver or GPU is not known. Name it with driver= or gpu=.");
     }
     if (!Works(own.verdict())) Worsen(own.verdict());
     for (v1::Finding& finding : *own.mutable_findings()) {
@@ -88,13 +91,15 @@ class FleetSolver {
       *response_.add_findings() = std::move(finding);
     }
     if (!own.solutions().empty()) wanted_.insert(position);
-    for (v1::Solution& solution : *own.mutable_solutions()) RETURN_IF_ERROR(AddChoice(std::move(solution), position));
+    for (v1::Solution& solution : *own.mutable_solutions())
+      RETURN_IF_ERROR(AddChoice(std::move(solution), position));
     return absl::OkStatus();
   }
 
   // A choice that serves no more kinds than an earlier, and so newer, one is of no use.
   absl::Status AddChoice(v1::Solution solution, std::size_t origin) {
-    ASSIGN_OR_RETURN(Stack software, ParseStack({solution.stack().begin(), solution.stack().end()}));
+    ASSIGN_OR_RETURN(Stack software,
+                     ParseStack({solution.stack().begin(), solution.stack().end()}));
     software = WithoutHost(std::move(software));
     std::tie(software.arch, software.os) = std::tie(fixed_.arch, fixed_.os);
     const auto [known, is_new] = seen_.insert(ToTerms(software));
@@ -113,12 +118,15 @@ class FleetSolver {
       choice.serves.insert(i);
       choice.solution.set_verdict(std::max(choice.solution.verdict(), answer.verdict()));
       for (const v1::Finding& finding : answer.findings()) {
-        if (finding.severity() == v1::SEVERITY_WARNING && std::ranges::count(choice.solution.conditions(), finding.message()) == 0)
+        if (finding.severity() == v1::SEVERITY_WARNING &&
+            std::ranges::count(choice.solution.conditions(), finding.message()) == 0)
           choice.solution.add_conditions(finding.message());
       }
     }
     choice.solution.mutable_stack()->Assign(known->begin(), known->end());
-    if (std::ranges::none_of(choices_, [&](const Choice& other) { return std::ranges::includes(other.serves, choice.serves); }))
+    if (std::ranges::none_of(choices_, [&](const Choice& other) {
+          return std::ranges::includes(other.serves, choice.serves);
+        }))
       choices_.push_back(std::move(choice));
     return absl::OkStatus();
   }
@@ -135,10 +143,13 @@ class FleetSolver {
 
 }  // namespace
 
-absl::StatusOr<v1::SolveResponse> SolveForFleet(const QueryApi& queries, const v1::SolveRequest& request, const TargetFleet& fleet) {
+absl::StatusOr<v1::SolveResponse> SolveForFleet(const QueryApi& queries,
+                                                const v1::SolveRequest& request,
+                                                const TargetFleet& fleet) {
   for (const char* name : {"driver", "gpu", "instance"}) {
     if (std::ranges::count(request.names(), name) > 0)
-      return absl::InvalidArgumentError(absl::StrCat("a fleet's hosts have their ", name, "; `needs` says which would do"));
+      return absl::InvalidArgumentError(
+          absl::StrCat("a fleet's hosts have their ", name, "; `needs` says which would do"));
   }
   std::map<std::vector<std::string>, std::pair<const Stack*, std::set<std::string>>> pools;
   for (const HostGroup& group : fleet.groups) {
@@ -147,11 +158,13 @@ absl::StatusOr<v1::SolveResponse> SolveForFleet(const QueryApi& queries, const v
     names.insert(group.pool);
   }
   if (pools.empty() || pools.size() > kMaxKinds)
-    return absl::InvalidArgumentError(absl::StrCat("solve takes 1 to ", kMaxKinds, " kinds of host, and these pools have ", pools.size()));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "solve takes 1 to ", kMaxKinds, " kinds of host, and these pools have ", pools.size()));
   std::vector<HostKind> kinds;
   kinds.reserve(pools.size());
   for (const auto& [terms, kind] : pools)
-    kinds.push_back({*kind.first, absl::StrCat(absl::StrJoin(kind.second, ", "), " (", absl::StrJoin(terms, " "), ")")});
+    kinds.push_back({*kind.first, absl::StrCat(absl::StrJoin(kind.second, ", "), " (",
+                                               absl::StrJoin(terms, " "), ")")});
   return FleetSolver(queries, request, std::move(kinds)).Run();
 }
 

@@ -42,14 +42,16 @@ void AddWheel(std::vector<v1::Wheel> rows, const std::string& path, v1::FactSet&
   document.set_url(PurlOf(rows[0]));
   document.set_retrieved_at(absl::FormatTime("%Y-%m-%d", absl::Now(), absl::UTCTimeZone()));
   for (v1::Wheel& row : rows) {
-    if (!path.empty()) row.set_download("file://" + std::filesystem::absolute(path).lexically_normal().string());
+    if (!path.empty())
+      row.set_download("file://" + std::filesystem::absolute(path).lexically_normal().string());
     v1::Fact& fact = *facts.Add();
     fact.set_document(static_cast<std::uint32_t>(set.documents_size() - 1));
     *fact.mutable_wheel() = std::move(row);
   }
 }
 
-absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Arguments& arguments, std::vector<std::string>& words) {
+absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(
+    const Arguments& arguments, std::vector<std::string>& words) {
   if (std::ranges::none_of(words, IsWheel)) return LoadMatrix(arguments);
   ASSIGN_OR_RETURN(const std::unique_ptr<QueryApi> source, OpenQueries(arguments));
   ASSIGN_OR_RETURN(v1::GetSnapshotResponse known, source->GetSnapshot({}));
@@ -69,7 +71,8 @@ absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Argumen
   return Matrix::Create(std::move(snapshot));
 }
 
-absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments& arguments, std::vector<std::string>& words) {
+absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments& arguments,
+                                                                std::vector<std::string>& words) {
   if (std::ranges::none_of(words, IsWheel)) return OpenQueries(arguments, Use::kJudging);
   ASSIGN_OR_RETURN(std::shared_ptr<const Matrix> matrix, LoadMatrixWithWheels(arguments, words));
   return std::make_unique<Queries>(std::move(matrix));

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "matrix/matrix.h"
 #include "service/query_api.h"
 #include "util/command_line.h"
-#include "matrix/matrix.h"
 
 namespace gpucompat {
 
@@ -19,7 +19,8 @@ absl::StatusOr<std::unique_ptr<QueryApi>> OpenQueriesWithWheels(const Arguments&
                                                                 std::vector<std::string>& words);
 
 // LoadMatrix, in the same way.
-absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Arguments& arguments, std::vector<std::string>& words);
+absl::StatusOr<std::shared_ptr<const Matrix>> LoadMatrixWithWheels(const Arguments& arguments,
+                                                                   std::vector<std::string>& words);
 
 // The rows of one wheel take the place of the set's own on that release. `path` may be empty.
 void AddWheel(std::vector<v1::Wheel> rows, const std::string& path, v1::FactSet& set);

@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "gpucompat/v1/query.pb.h"
 #include "inspect/project/install/resolution.h"
-#include "matrix/check.h"
 #include "inspect/project/project.h"
+#include "matrix/check.h"
 
 namespace gpucompat {
 
@@ -28,7 +28,8 @@ class Artifact {
   virtual Stack software() const = 0;
   // Restates fixes that work on all of `hosts` as changes to the project's own files, where it can,
   // and adds any that only those files show.
-  virtual void RestateFixes(const std::vector<Stack>& /*hosts*/, std::vector<v1::Fix>& /*fixes*/) const {}
+  virtual void RestateFixes(const std::vector<Stack>& /*hosts*/,
+                            std::vector<v1::Fix>& /*fixes*/) const {}
   // The lines that could not be resolved, whether or not they matter.
   virtual std::vector<Unresolved> unresolved() const { return {}; }
 };

@@ -19,7 +19,8 @@ absl::StatusOr<std::vector<v1::Fix>> CommonFixes(const Artifact& artifact,
     const auto& terms = other.row->stack();
     absl::StatusOr<Stack> stack = ParseStack({terms.begin(), terms.end()});
     // A host that is not known would rule out every fix.
-    if (stack.ok() && other.row->verdict() != v1::VERDICT_UNKNOWN && seen.insert(ToTerms(*stack)).second)
+    if (stack.ok() && other.row->verdict() != v1::VERDICT_UNKNOWN &&
+        seen.insert(ToTerms(*stack)).second)
       options.other_hosts.push_back(*std::move(stack));
   }
   ASSIGN_OR_RETURN(const v1::CheckResponse response, artifact.Judge(failing->host, options));

@@ -23,19 +23,24 @@ using absl::StrCat;
 
 // The publisher's index for a build that the default one lacks; otherwise empty.
 std::string IndexOf(const Build& build) {
-  return absl::StartsWith(build.pip_options, "--") ? build.pip_options.substr(build.pip_options.rfind(' ') + 1) : "";
+  return absl::StartsWith(build.pip_options, "--")
+             ? build.pip_options.substr(build.pip_options.rfind(' ') + 1)
+             : "";
 }
 
 std::string SedCommand(const v1::Edit& edit) {
   const auto escaped = [](const std::string& text, const char* special) {
     std::string out;
-    for (const char letter : text) absl::StrAppend(&out, absl::StrContains(special, letter) ? "\\" : "", std::string(1, letter));
+    for (const char letter : text)
+      absl::StrAppend(&out, absl::StrContains(special, letter) ? "\\" : "", std::string(1, letter));
     return out;
   };
   const std::string script = edit.before().empty()
                                  ? StrCat(edit.line(), "i ", escaped(edit.after(), "\\"))
-                                 : StrCat(edit.line(), "s|", escaped(edit.before(), "\\|.*[^$"), "|", escaped(edit.after(), "\\|&"), "|");
-  return StrCat("sed -i ", ShellQuote(script), " ", absl::StartsWith(edit.file(), "-") ? "./" : "", ShellQuote(edit.file()));
+                                 : StrCat(edit.line(), "s|", escaped(edit.before(), "\\|.*[^$"),
+                                          "|", escaped(edit.after(), "\\|&"), "|");
+  return StrCat("sed -i ", ShellQuote(script), " ", absl::StartsWith(edit.file(), "-") ? "./" : "",
+                ShellQuote(edit.file()));
 }
 
 // The edits of one fix.
@@ -54,7 +59,8 @@ class Editor {
       const std::size_t at = before.find(value.text);
       if (at == std::string::npos) return false;
       absl::string_view part = after;
-      return absl::ConsumePrefix(&part, before.substr(0, at)) && absl::ConsumeSuffix(&part, before.substr(at + value.text.size())) &&
+      return absl::ConsumePrefix(&part, before.substr(0, at)) &&
+             absl::ConsumeSuffix(&part, before.substr(at + value.text.size())) &&
              Add(value.place, value.text, std::string(part));
     });
   }
@@ -73,19 +79,25 @@ class Editor {
       if (is_named && !ChangeRequirement(request->second, *build, line)) return false;
       if (is_named && anchor == nullptr) anchor = &request->second;
     }
-    if (anchor == nullptr && !subject_.requests.empty()) anchor = &subject_.requests.begin()->second;
+    if (anchor == nullptr && !subject_.requests.empty())
+      anchor = &subject_.requests.begin()->second;
     if (!index.empty()) unnamed.insert(unnamed.begin(), "--extra-index-url " + index);
     if (unnamed.empty() || anchor == nullptr) return unnamed.empty();
     const std::string word = WordOf(*anchor);
-    if (absl::StartsWith(LineAt(anchor->place), word) && !word.empty() && !absl::EndsWith(LineAt(anchor->place), "\\")) {
+    if (absl::StartsWith(LineAt(anchor->place), word) && !word.empty() &&
+        !absl::EndsWith(LineAt(anchor->place), "\\")) {
       for (const std::string& line : unnamed) Insert(anchor->place, line);
       return true;
     }
     // On a command line they go before the package's name.
-    const std::string written = absl::StrContains(LineAt(anchor->place), "\"" + word) ? "\"" + word
-                                : absl::StrContains(LineAt(anchor->place), "'" + word) ? "'" + word : word;
-    return !word.empty() && Add(anchor->place, " " + written.substr(0, written.size() - word.size() + anchor->name.size()),
-                                StrCat(" ", absl::StrJoin(unnamed, " "), " ", written.substr(0, written.size() - word.size() + anchor->name.size())));
+    const std::string written = absl::StrContains(LineAt(anchor->place), "\"" + word)  ? "\"" + word
+                                : absl::StrContains(LineAt(anchor->place), "'" + word) ? "'" + word
+                                                                                       : word;
+    return !word.empty() &&
+           Add(anchor->place,
+               " " + written.substr(0, written.size() - word.size() + anchor->name.size()),
+               StrCat(" ", absl::StrJoin(unnamed, " "), " ",
+                      written.substr(0, written.size() - word.size() + anchor->name.size())));
   }
 
   // Sets the fix's edits and commands, if the files then work.
@@ -97,7 +109,9 @@ class Editor {
     Overlay edited = overlay_;
     for (const v1::Edit& edit : edits_) {
       // What would be masked when it is printed could not be applied.
-      if (edit.file() == "-" || Printable(edit.before() + edit.after()) != edit.before() + edit.after()) return false;
+      if (edit.file() == "-" ||
+          Printable(edit.before() + edit.after()) != edit.before() + edit.after())
+        return false;
       std::vector<std::string>& lines = files_.at(edit.file());
       std::string& line = lines[edit.line() - 1];
       const std::size_t at = line.find(edit.before());
@@ -119,9 +133,12 @@ class Editor {
   const std::string& LineAt(const Place& place) {
     static const std::string kNone;
     const auto [lines, is_new] = files_.try_emplace(place.file);
-    if (const auto source = is_new ? ReadSource(place.file, overlay_) : absl::CancelledError(); source.ok())
+    if (const auto source = is_new ? ReadSource(place.file, overlay_) : absl::CancelledError();
+        source.ok())
       lines->second = absl::StrSplit(source->text, '\n');
-    return place.line > 0 && place.line <= std::ssize(lines->second) ? lines->second[static_cast<std::size_t>(place.line - 1)] : kNone;
+    return place.line > 0 && place.line <= std::ssize(lines->second)
+               ? lines->second[static_cast<std::size_t>(place.line - 1)]
+               : kNone;
   }
 
   void Insert(const Place& place, const std::string& after, const std::string& before = "") {
@@ -135,7 +152,8 @@ class Editor {
   bool Add(const Place& place, const std::string& before, const std::string& after) {
     if (before.empty() || !absl::StrContains(LineAt(place), before)) return false;
     const bool is_repeated = std::ranges::any_of(edits_, [&](const v1::Edit& edit) {
-      return edit.file() == place.file && std::cmp_equal(edit.line(), place.line) && edit.before() == before;
+      return edit.file() == place.file && std::cmp_equal(edit.line(), place.line) &&
+             edit.before() == before;
     });
     if (!is_repeated) Insert(place, after, before);
     return true;
@@ -143,21 +161,26 @@ class Editor {
 
   // The requirement as it is written, without quotes or a marker; empty if it is not found.
   std::string WordOf(const Request& request) {
-    const RE2 word(StrCat(R"((?i)(?:^|[\s"'])()", absl::StrReplaceAll(request.name, {{"-", "[-_.]"}}),
-                          R"((?:\[[^\]]*\])?(?:\s*[<>=!~]=?=?\s*[^\s"';,]+(?:\s*,\s*[<>=!~]=?\s*[^\s"';,]+)*)?)(?:$|[\s"';]))"));
+    const RE2 word(StrCat(
+        R"((?i)(?:^|[\s"'])()", absl::StrReplaceAll(request.name, {{"-", "[-_.]"}}),
+        R"((?:\[[^\]]*\])?(?:\s*[<>=!~]=?=?\s*[^\s"';,]+(?:\s*,\s*[<>=!~]=?\s*[^\s"';,]+)*)?)(?:$|[\s"';]))"));
     std::string written;
     RE2::PartialMatch(LineAt(request.place), word, &written);
     return written;
   }
 
   bool ChangeRequirement(const Request& request, const Build& build, const std::string& line) {
-    if (absl::StrContains(request.index, ".whl")) return absl::StrContains(line, " @ ") && Add(request.place, request.index, line.substr(line.find(" @ ") + 3));
+    if (absl::StrContains(request.index, ".whl"))
+      return absl::StrContains(line, " @ ") &&
+             Add(request.place, request.index, line.substr(line.find(" @ ") + 3));
     const std::string word = WordOf(request);
     if (!absl::StrContains(word, '$')) {
       // The first occurrence is replaced, which must not be part of another package's name.
       const std::string& text = LineAt(request.place);
-      const bool is_bare = word.size() == request.name.size() && text.find(word) != text.rfind(word);
-      return word == line || (is_bare ? Add(request.place, word + " ", line + " ") : Add(request.place, word, line));
+      const bool is_bare =
+          word.size() == request.name.size() && text.find(word) != text.rfind(word);
+      return word == line || (is_bare ? Add(request.place, word + " ", line + " ")
+                                      : Add(request.place, word, line));
     }
     const std::optional<Version> old = request.specifier.Named();
     return old && Replace(request.place, old->ToString(), build.version.ToString());
@@ -167,11 +190,13 @@ class Editor {
   bool ChangeIndex(const Request& request, const Build& build) {
     std::vector<std::string> indexes = request.other_indexes;
     indexes.push_back(request.index);
-    return absl::StartsWith(build.variant, "cu") && std::ranges::any_of(indexes, [&](const std::string& index) {
-      const std::string variant = VariantOfIndex(index);
-      return !variant.empty() && !absl::StrContains(index, ".whl") && !absl::EndsWith(index, ".html") &&
-             Replace(request.index_place, "/" + variant, "/" + build.variant);
-    });
+    return absl::StartsWith(build.variant, "cu") &&
+           std::ranges::any_of(indexes, [&](const std::string& index) {
+             const std::string variant = VariantOfIndex(index);
+             return !variant.empty() && !absl::StrContains(index, ".whl") &&
+                    !absl::EndsWith(index, ".html") &&
+                    Replace(request.index_place, "/" + variant, "/" + build.variant);
+           });
   }
 
   const Subject& subject_;
@@ -181,22 +206,25 @@ class Editor {
 };
 
 // For a project whose own tool keeps its files in step. Empty for any other.
-Commands AddCommands(const Subject& subject, const std::vector<const Build*>& builds, const Stack& stack) {
+Commands AddCommands(const Subject& subject, const std::vector<const Build*>& builds,
+                     const Stack& stack) {
   const auto locked = std::ranges::find_if(builds, [&](const Build* build) {
     const auto request = subject.requests.find(build->framework);
-    return request != subject.requests.end() && !request->second.tool.empty() && request->second.tool != "uv pip" &&
-           request->second.installer == Installer::kPip;
+    return request != subject.requests.end() && !request->second.tool.empty() &&
+           request->second.tool != "uv pip" && request->second.installer == Installer::kPip;
   });
   if (locked == builds.end()) return {};
   const std::string& tool = subject.requests.at((*locked)->framework).tool;
   std::string words;
   const Build* indexed = nullptr;
   for (const Build* build : builds) {
-    absl::StrAppend(&words, words.empty() ? "" : " ", ShellQuote(RequirementLines({build}, stack).back()));
+    absl::StrAppend(&words, words.empty() ? "" : " ",
+                    ShellQuote(RequirementLines({build}, stack).back()));
     if (!IndexOf(*build).empty()) indexed = build;
   }
   if (indexed == nullptr) return CommandsFor("add-" + tool, {words});
-  return CommandsFor(StrCat("add-", tool, "-index"), {words, indexed->variant, ShellQuote(IndexOf(*indexed))});
+  return CommandsFor(StrCat("add-", tool, "-index"),
+                     {words, indexed->variant, ShellQuote(IndexOf(*indexed))});
 }
 
 void RestateFix(const Matrix& matrix, const Subject& subject, const Overlay& overlay,
@@ -205,7 +233,9 @@ void RestateFix(const Matrix& matrix, const Subject& subject, const Overlay& ove
   if (!stack.ok() || fix.actions().empty()) return;
   const Question after(matrix, *stack);
   std::vector<const Build*> builds = BuildsToInstall(after);
-  std::erase_if(builds, [&](const Build* build) { return std::ranges::count(fix.actions(), build->framework, &v1::Action::name) == 0; });
+  std::erase_if(builds, [&](const Build* build) {
+    return std::ranges::count(fix.actions(), build->framework, &v1::Action::name) == 0;
+  });
   const bool changes_image = std::ranges::count(fix.actions(), "image", &v1::Action::name) > 0;
   if (std::ssize(builds) + (changes_image ? 1 : 0) != fix.actions_size()) return;
   Editor editor(subject, overlay);
@@ -220,9 +250,11 @@ void RestateFix(const Matrix& matrix, const Subject& subject, const Overlay& ove
 }  // namespace
 
 void RestateAsEdits(const Matrix& matrix, const Subject& subject, const std::vector<Stack>& hosts,
-                    const Overlay& overlay, absl::FunctionRef<bool(const Overlay&)> mends, std::vector<v1::Fix>& fixes) {
+                    const Overlay& overlay, absl::FunctionRef<bool(const Overlay&)> mends,
+                    std::vector<v1::Fix>& fixes) {
   for (v1::Fix& fix : fixes) RestateFix(matrix, subject, overlay, mends, fix);
-  const auto offer = [&](const Place& place, const std::string& before, const std::string& after, const std::string& summary) {
+  const auto offer = [&](const Place& place, const std::string& before, const std::string& after,
+                         const std::string& summary) {
     Editor editor(subject, overlay);
     v1::Fix fix;
     fix.set_summary(Printable(summary));
@@ -235,25 +267,32 @@ void RestateAsEdits(const Matrix& matrix, const Subject& subject, const std::vec
   int tried = 0;
   for (const Mention& used : subject.setup.extras_used) {
     for (const std::string& extra : subject.setup.extras_offered) {
-      if (extra != used.text && HasConventionalWord("nvidia", extra) && ++tried <= kMostExtrasTried &&
-          offer(used.place, used.text, extra, StrCat("Install the project's own extra ", extra, " in place of ", used.text)))
+      if (extra != used.text && HasConventionalWord("nvidia", extra) &&
+          ++tried <= kMostExtrasTried &&
+          offer(used.place, used.text, extra,
+                StrCat("Install the project's own extra ", extra, " in place of ", used.text)))
         return;
     }
   }
   std::set<std::string> capabilities;
   for (const Stack& host : hosts) {
     for (const std::string& name : GpusOf(matrix, host)) {
-      for (const Gpu* gpu : matrix.gpus().Find(name)) capabilities.insert(gpu->capability.ToString());
+      for (const Gpu* gpu : matrix.gpus().Find(name))
+        capabilities.insert(gpu->capability.ToString());
     }
   }
   for (const Compilation& compilation : subject.setup.compilations) {
     const Mention& list = compilation.arch_list;
-    std::erase_if(capabilities, [&](const std::string& one) { return absl::StrContains(list.text, one); });
+    std::erase_if(capabilities,
+                  [&](const std::string& one) { return absl::StrContains(list.text, one); });
     if (list.text.empty() || capabilities.empty()) continue;
     // An unquoted list has one entry, and gets its quotes here.
     const std::string longer = StrCat(list.text, ";", absl::StrJoin(capabilities, ";"));
-    const std::string summary = StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "), " too");
-    if (offer(list.place, "=" + list.text, StrCat("=\"", longer, "\""), summary) || offer(list.place, list.text, longer, summary)) return;
+    const std::string summary =
+        StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "), " too");
+    if (offer(list.place, "=" + list.text, StrCat("=\"", longer, "\""), summary) ||
+        offer(list.place, list.text, longer, summary))
+      return;
   }
 }
 

@@ -9,15 +9,14 @@
 #include "absl/strings/str_join.h"
 #include "gate/common_fixes.h"
 #include "gate/reports.h"
+#include "gate/since.h"
 #include "gate/target.h"
 #include "inspect/image/image.h"
+#include "matrix/needs.h"
 #include "matrix/spec/terms.h"
 #include "util/command_line.h"
 #include "util/status.h"
 #include "util/text.h"
-#include "gate/since.h"
-#include "matrix/needs.h"
-#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -34,7 +33,9 @@ void AddFinding(v1::Severity severity, const Place& place, const std::string& me
 }
 
 using FindingKey = std::tuple<std::uint32_t, std::string, std::string>;
-FindingKey KeyOf(const v1::Finding& finding) { return {finding.line(), finding.file(), finding.message()}; }
+FindingKey KeyOf(const v1::Finding& finding) {
+  return {finding.line(), finding.file(), finding.message()};
+}
 
 std::string Day(absl::Time time) { return absl::FormatTime("%Y-%m-%d", time, absl::UTCTimeZone()); }
 
@@ -59,7 +60,8 @@ class Decision {
 
   absl::StatusOr<v1::GateResponse> Run(const std::vector<Artifacts>& per_arch) && {
     for (const Artifacts& artifacts : per_arch) {
-      for (std::size_t i = 0; i < artifacts.items.size(); ++i) RETURN_IF_ERROR(AddArtifact(artifacts, i));
+      for (std::size_t i = 0; i < artifacts.items.size(); ++i)
+        RETURN_IF_ERROR(AddArtifact(artifacts, i));
     }
     if (std::ranges::any_of(per_arch,
                             [](const Artifacts& artifacts) { return artifacts.items.empty(); })) {
@@ -70,15 +72,17 @@ class Decision {
     std::set<std::string> with_hosts;
     for (const HostGroup& group : groups_) with_hosts.insert(group.pool);
     for (const std::string& pool : fleet_ ? fleet_->pools : std::vector<std::string>()) {
-      if (!with_hosts.contains(pool))
-        AddGap(pool, StrCat("The pool ", pool, " has no hosts."));
+      if (!with_hosts.contains(pool)) AddGap(pool, StrCat("The pool ", pool, " has no hosts."));
     }
     ListSkipped(per_arch);
     GatherFindings();
     response_.set_dry_run(policy_.dry_run);
     response_.set_hosts(CountHosts([](const HostGroup&) { return true; }));
     response_.set_passing_hosts(response_.hosts() - CountHosts([&](const HostGroup& group) {
-                                  return failing_.contains(&group) || std::ranges::any_of(per_arch, [](const Artifacts& one) { return one.items.empty(); });
+                                  return failing_.contains(&group) ||
+                                         std::ranges::any_of(per_arch, [](const Artifacts& one) {
+                                           return one.items.empty();
+                                         });
                                 }));
     std::vector<Stack> software;
     for (const auto& artifact : per_arch.front().items) software.push_back(artifact->software());
@@ -118,7 +122,8 @@ class Decision {
     for (const HostGroup& group : groups_) {
       if (!counts(group)) continue;
       names.insert(group.names.begin(), group.names.end());
-      unnamed += static_cast<std::size_t>(std::max<std::ptrdiff_t>(0, group.hosts - std::ssize(group.names)));
+      unnamed += static_cast<std::size_t>(
+          std::max<std::ptrdiff_t>(0, group.hosts - std::ssize(group.names)));
     }
     return static_cast<unsigned>(names.size() + unnamed);
   }
@@ -126,7 +131,8 @@ class Decision {
   using Answers = std::map<std::vector<std::string>, v1::CheckResponse>;  // By the host's terms.
 
   // Pools often have the same kinds of host.
-  absl::StatusOr<Answers> JudgeOnHosts(const Artifact& artifact, Arch arch, const CheckOptions& options) const {
+  absl::StatusOr<Answers> JudgeOnHosts(const Artifact& artifact, Arch arch,
+                                       const CheckOptions& options) const {
     Answers answers;
     for (const HostGroup& group : groups_) {
       if (matrix_.PlatformOf(group.host).arch != arch) continue;
@@ -142,17 +148,22 @@ class Decision {
     const Artifact* earlier = artifacts.predecessors[position];
     Subject remark;
     if (earlier == nullptr) {
-      remark.Add(v1::SEVERITY_INFO, "", artifact.place(), StrCat("It is new since ", Quoted(artifacts.since), ", and takes nothing away."));
+      remark.Add(v1::SEVERITY_INFO, "", artifact.place(),
+                 StrCat("It is new since ", Quoted(artifacts.since), ", and takes nothing away."));
     } else {
-      ASSIGN_OR_RETURN(const Answers before, JudgeOnHosts(*earlier, artifacts.arch, {.fixes = false, .requirements = false}));
+      ASSIGN_OR_RETURN(const Answers before, JudgeOnHosts(*earlier, artifacts.arch,
+                                                          {.fixes = false, .requirements = false}));
       const auto works = [](const Answers& all, const HostGroup& group) {
         const auto found = all.find(ToTerms(group.host));
-        return found != all.end() && std::ranges::none_of(found->second.findings(), [](const v1::Finding& finding) {
+        return found != all.end() &&
+               std::ranges::none_of(found->second.findings(), [](const v1::Finding& finding) {
                  return finding.severity() > v1::SEVERITY_WARNING;
                });
       };
-      const unsigned lost = CountHosts([&](const HostGroup& group) { return works(before, group) && !works(answers, group); });
-      if (auto losses = DescribeLosses(matrix_, *earlier, artifact, lost, CountHosts([](const HostGroup&) { return true; })))
+      const unsigned lost = CountHosts(
+          [&](const HostGroup& group) { return works(before, group) && !works(answers, group); });
+      if (auto losses = DescribeLosses(matrix_, *earlier, artifact, lost,
+                                       CountHosts([](const HostGroup&) { return true; })))
         remark.findings.push_back(*std::move(losses));
     }
     for (v1::Finding& finding : remark.findings) {
@@ -250,8 +261,9 @@ class Decision {
       }
       waiver.set_state(v1::WAIVER_STATE_APPLIED);
       if (std::ranges::none_of(waiver.waived(), [&](const v1::Finding& other) {
-            return KeyOf(other) == KeyOf(finding); })) {
- *waiver.add_waived() = finding;
+            return KeyOf(other) == KeyOf(finding);
+          })) {
+        *waiver.add_waived() = finding;
       }
       finding.set_severity(v1::SEVERITY_WARNING);
       finding.set_message(
@@ -304,7 +316,8 @@ class Decision {
           })) {
         finding.set_severity(v1::SEVERITY_INFO);
       }
-      if (unresolved_.insert(KeyOf(finding)).second) *response_.add_unresolved() = std::move(finding);
+      if (unresolved_.insert(KeyOf(finding)).second)
+        *response_.add_unresolved() = std::move(finding);
     }
   }
 
@@ -315,7 +328,8 @@ class Decision {
     std::map<FindingKey, std::size_t> positions;
     for (const v1::GateRow& row : response_.rows()) {
       for (const v1::Finding& finding : row.findings()) {
-        const std::size_t at = positions.try_emplace(KeyOf(finding), positions.size()).first->second;
+        const std::size_t at =
+            positions.try_emplace(KeyOf(finding), positions.size()).first->second;
         if (at == pools.size()) *findings.Add() = finding;
         pools.resize(static_cast<std::size_t>(findings.size()));
         pools[at].insert(row.pool());
@@ -339,7 +353,7 @@ class Decision {
   const Policy& policy_;
   CheckOptions options_;
   std::vector<HostGroup> groups_;
-  std::vector<Target> targets_;                              // One for each group.
+  std::vector<Target> targets_;  // One for each group.
   std::set<const HostGroup*> failing_;
   std::set<FindingKey> unresolved_;
   v1::GateResponse response_;
@@ -369,22 +383,27 @@ absl::StatusOr<Artifacts> ReadArtifacts(const Matrix& matrix, const std::vector<
   }
   ASSIGN_OR_RETURN(Project read, ReadProject(matrix, files, project));
   const auto options = std::make_shared<const ProjectOptions>(std::move(project));
-  for (ProjectSubject& subject : read.subjects) artifacts.items.push_back(MakeProjectArtifact(matrix, std::move(subject), options));
+  for (ProjectSubject& subject : read.subjects)
+    artifacts.items.push_back(MakeProjectArtifact(matrix, std::move(subject), options));
   artifacts.skipped = std::move(read.skipped);
   return artifacts;
 }
 
-absl::Status ReadEarlier(const Matrix& matrix, const std::vector<std::string>& paths, const std::string& ref,
-                         ProjectOptions project, Artifacts& artifacts) {
-  if (std::ranges::any_of(paths, [](const std::string& path) { return path == "-" || IsBuiltImage(path); }))
-    return absl::InvalidArgumentError("--since compares a repository's files, not standard input or a built image");
+absl::Status ReadEarlier(const Matrix& matrix, const std::vector<std::string>& paths,
+                         const std::string& ref, ProjectOptions project, Artifacts& artifacts) {
+  if (std::ranges::any_of(
+          paths, [](const std::string& path) { return path == "-" || IsBuiltImage(path); }))
+    return absl::InvalidArgumentError(
+        "--since compares a repository's files, not standard input or a built image");
   ASSIGN_OR_RETURN(const std::unique_ptr<Revision> revision, Revision::Open(ref, paths[0]));
   std::vector<std::string> copies;
-  std::ranges::transform(paths, std::back_inserter(copies), [&](const std::string& path) { return revision->CopyOf(path); });
+  std::ranges::transform(paths, std::back_inserter(copies),
+                         [&](const std::string& path) { return revision->CopyOf(path); });
   std::erase(copies, "");
   if (!project.context.empty()) project.context = revision->CopyOf(project.context);
   // A file that could not be read then ran on no host, and so loses none.
-  absl::StatusOr<Artifacts> earlier = ReadArtifacts(matrix, copies, artifacts.arch, std::move(project), {});
+  absl::StatusOr<Artifacts> earlier =
+      ReadArtifacts(matrix, copies, artifacts.arch, std::move(project), {});
   if (earlier.ok()) artifacts.earlier = std::move(earlier->items);
   artifacts.since = ref;
   artifacts.predecessors = MatchEarlier(*revision, artifacts.earlier, artifacts.items);

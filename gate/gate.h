@@ -33,8 +33,8 @@ absl::StatusOr<Artifacts> ReadArtifacts(const Matrix& matrix, const std::vector<
                                         Arch arch, ProjectOptions project, ImageOptions image);
 
 // Reads the same paths as they were at `ref`, but for built images.
-absl::Status ReadEarlier(const Matrix& matrix, const std::vector<std::string>& paths, const std::string& ref,
-                         ProjectOptions project, Artifacts& artifacts);
+absl::Status ReadEarlier(const Matrix& matrix, const std::vector<std::string>& paths,
+                         const std::string& ref, ProjectOptions project, Artifacts& artifacts);
 
 // Without a fleet, the host's parts of `terms` are the one target. A fleet has been through
 // SelectHosts. `per_arch` has one entry for each of ArchitecturesOf. Fills every field but

@@ -9,7 +9,6 @@
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
-#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -64,7 +63,8 @@ class ImageArtifact final : public Artifact {
 
   Stack software() const override {
     const auto seen = Judge({}, {.fixes = false, .requirements = false});
-    const auto stack = seen.ok() ? ParseStack({seen->stack().begin(), seen->stack().end()}) : seen.status();
+    const auto stack =
+        seen.ok() ? ParseStack({seen->stack().begin(), seen->stack().end()}) : seen.status();
     Stack software = stack.value_or(Stack());
     software.container = terms_.container;
     return software;

@@ -1,14 +1,14 @@
 // Judges what a project's files would install, and points each finding at its line.
 #include <algorithm>
 
+#include "absl/strings/str_join.h"
 #include "gate/artifact.h"
+#include "gate/edits.h"
 #include "gate/fleet.h"
 #include "matrix/causes.h"
 #include "matrix/spec/terms.h"
 #include "util/status.h"
 #include "util/text.h"
-#include "absl/strings/str_join.h"
-#include "gate/edits.h"
 
 namespace gpucompat {
 namespace {
@@ -26,7 +26,8 @@ bool IsAboutLibraries(const v1::Finding& finding) {
 class ProjectArtifact final : public Artifact {
  public:
   // `options` are null for a subject that no file stands behind.
-  ProjectArtifact(const Matrix& matrix, ProjectSubject read, std::shared_ptr<const ProjectOptions> options)
+  ProjectArtifact(const Matrix& matrix, ProjectSubject read,
+                  std::shared_ptr<const ProjectOptions> options)
       : matrix_(matrix), read_(std::move(read)), options_(std::move(options)) {}
 
   Place PlaceOf(const std::string& part) const override {
@@ -52,7 +53,6 @@ class ProjectArtifact final : public Artifact {
     RestateAsEdits(matrix_, subject_, hosts, options_->overlay, mends, fixes);
   }
 
-
   const Place& place() const override { return subject_.place; }
   const std::string& name() const override { return subject_.name; }
   std::vector<Unresolved> unresolved() const override { return subject_.unresolved; }
@@ -75,7 +75,8 @@ class ProjectArtifact final : public Artifact {
     for (v1::Finding& finding : *response.mutable_findings()) {
       Locate(finding);
       // A job's framework may well bring its own CUDA, whatever module is loaded.
-      if (subject_.kind == Setup::Kind::kJob && !subject_.has_framework && finding.severity() == v1::SEVERITY_ERROR) {
+      if (subject_.kind == Setup::Kind::kJob && !subject_.has_framework &&
+          finding.severity() == v1::SEVERITY_ERROR) {
         finding.set_severity(v1::SEVERITY_UNKNOWN);
         finding.clear_cause();
       }
@@ -127,7 +128,8 @@ class ProjectArtifact final : public Artifact {
   std::vector<std::string> PartsOf(const v1::Finding& finding) const {
     const std::string first = finding.subjects().empty() ? "" : finding.subjects(0);
     if (first == "compat") return {subject_.compat ? "compat" : "image"};
-    if (finding.cause() == cause::kCompilerMismatch || first == "targets" || first == "source") return {first, "source"};
+    if (finding.cause() == cause::kCompilerMismatch || first == "targets" || first == "source")
+      return {first, "source"};
     if (subject_.stack.container.variables.contains(first) || first == "image") return {first};
     const std::vector<PackageTerm>& packages = subject_.stack.packages;
     const auto named =
@@ -216,7 +218,10 @@ std::unique_ptr<Artifact> MakeProjectArtifact(const Matrix& matrix, ProjectSubje
 }
 
 std::unique_ptr<Artifact> MakeTermsArtifact(const Matrix& matrix, const Stack& terms) {
-  Subject subject{.stack = WithoutHost(terms), .arch = terms.platform().arch, .has_framework = true, .has_gpu_stack = true};
+  Subject subject{.stack = WithoutHost(terms),
+                  .arch = terms.platform().arch,
+                  .has_framework = true,
+                  .has_gpu_stack = true};
   Stack named = subject.stack;
   named.arch.reset();
   subject.name = absl::StrJoin(ToTerms(named), " ");

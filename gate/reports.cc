@@ -132,33 +132,42 @@ std::string DescribeWaiver(const v1::Waiver& waiver) {
 }
 
 std::string DescribeOutcome(const v1::GateResponse& response) {
-  return StrCat(!response.refused() ? "The gate passes."
-                : response.dry_run() ? "The gate would block, but this is a dry run." : "The gate blocks.",
-                response.hosts() == 0 ? "" : StrCat(" ", response.passing_hosts(), " of ", response.hosts(),
-                                                    response.hosts() == 1 ? " host can" : " hosts can", " run all that ships."));
+  return StrCat(
+      !response.refused()  ? "The gate passes."
+      : response.dry_run() ? "The gate would block, but this is a dry run."
+                           : "The gate blocks.",
+      response.hosts() == 0
+          ? ""
+          : StrCat(" ", response.passing_hosts(), " of ", response.hosts(),
+                   response.hosts() == 1 ? " host can" : " hosts can", " run all that ships."));
 }
 
 std::vector<std::vector<std::string>> DescribeNeeds(const v1::NeedsResponse& needs) {
   if (needs.driver().empty()) return {};
-  std::vector<std::string> names = {needs.compute_capabilities().begin(), needs.compute_capabilities().end()};
+  std::vector<std::string> names = {needs.compute_capabilities().begin(),
+                                    needs.compute_capabilities().end()};
   std::vector<std::vector<std::string>> rows = {
       {"driver", StrCat(needs.driver(), " or later",
-                        needs.driver_full() == needs.driver() ? "" : StrCat(" (every feature from ", needs.driver_full(), ")"))},
+                        needs.driver_full() == needs.driver()
+                            ? ""
+                            : StrCat(" (every feature from ", needs.driver_full(), ")"))},
       {"gpu", "compute capability " + JoinWords(names, "or")}};
   if (std::ranges::any_of(needs.hosts(), &v1::HostRange::data_centre_only))
-    StrAppend(&rows[0][1], "; the older ones only on some branches and data-centre GPUs, through cuda-compat");
+    StrAppend(&rows[0][1],
+              "; the older ones only on some branches and data-centre GPUs, through cuda-compat");
   if (!needs.glibc().empty()) rows.push_back({"glibc", needs.glibc() + " or later"});
   return rows;
 }
 
 std::vector<std::vector<std::string>> HostsMustHave(const v1::GateResponse& response) {
   if (response.rows_size() > 1 || response.rows(0).requirements().empty())
-    return response.hosts() == 0 || response.refused() ? DescribeNeeds(response.needs()) : std::vector<std::vector<std::string>>();
+    return response.hosts() == 0 || response.refused() ? DescribeNeeds(response.needs())
+                                                       : std::vector<std::vector<std::string>>();
   std::vector<std::vector<std::string>> rows;
-  for (const v1::Requirement& requirement : response.rows(0).requirements()) rows.push_back({requirement.name(), requirement.summary()});
+  for (const v1::Requirement& requirement : response.rows(0).requirements())
+    rows.push_back({requirement.name(), requirement.summary()});
   return rows;
 }
-
 
 std::vector<std::vector<std::string>> RowTable(const v1::GateResponse& response) {
   std::vector<std::vector<std::string>> table = {
@@ -255,7 +264,8 @@ std::string MarkdownSummary(const v1::GateResponse& response) {
   for (const v1::Finding& finding : RemarksOnHosts(response)) remarks.push_back(finding.message());
   AppendList("Hosts", remarks, text);
   std::vector<std::string> needs;
-  for (const std::vector<std::string>& row : HostsMustHave(response)) needs.push_back(absl::StrJoin(row, ": "));
+  for (const std::vector<std::string>& row : HostsMustHave(response))
+    needs.push_back(absl::StrJoin(row, ": "));
   AppendList("The hosts must have", needs, text);
   if (!response.fixes().empty()) text += "\n### Fixes, cheapest first\n";
   for (const v1::Fix& fix : response.fixes()) {

@@ -20,7 +20,7 @@ std::string PlaceOf(const v1::Finding& finding);  // "Dockerfile:3"; empty for n
 inline constexpr const char* kPoolSubject = "pool";
 bool IsAboutAPool(const v1::Finding& finding);
 inline constexpr const char* kSinceSubject = "since";  // Of what --since finds.
-std::string TargetOf(const v1::GateRow& row);  // "prod, A100, driver 535"
+std::string TargetOf(const v1::GateRow& row);          // "prod, A100, driver 535"
 std::string DescribeWaiver(const v1::Waiver& waiver);
 std::string DescribeOutcome(const v1::GateResponse& response);
 // The unresolved lines that do not matter, and the files that were not judged.

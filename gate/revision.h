@@ -15,7 +15,8 @@ namespace gpucompat {
 class Revision {
  public:
   // Of the repository that holds `path`. InvalidArgument if there is none, or it lacks `ref`.
-  static absl::StatusOr<std::unique_ptr<Revision>> Open(const std::string& ref, const std::string& path);
+  static absl::StatusOr<std::unique_ptr<Revision>> Open(const std::string& ref,
+                                                        const std::string& path);
   Revision(const Revision&) = delete;
   Revision& operator=(const Revision&) = delete;
   ~Revision();

@@ -50,7 +50,9 @@ std::string Names(const Members& members) {
 }
 
 bool HasGpu(const Stack& host) { return !host.gpus.empty() || !host.instances.empty(); }
-bool IsDescribed(const Stack& host) { return HasGpu(host) && (host.driver || !host.node_image.empty()); }
+bool IsDescribed(const Stack& host) {
+  return HasGpu(host) && (host.driver || !host.node_image.empty());
+}
 
 // A fleet file's `verified` and `failed`, as runs of the day on which the hosts were seen.
 EvidenceIndex DeclaredRuns(const Matrix& matrix, const HostGroup& group, absl::Time now) {

@@ -35,11 +35,27 @@ inline constexpr absl::string_view kNotTheStack = "not-the-stack";
 
 // Of several failures, the first in this list is the root cause: roughly the order in which a
 // user meets them, except that a GPU which is too old comes before the versions it rules out.
-inline constexpr std::array kByPrecedence = {
-    kPackageConflict,   kCpuOnlyBuild,      kPythonUnsupported,      kPlatformTooOld,
-    kCompilerMismatch, kExtensionMismatch, kDriverUnavailable, kDriverMismatch, kFabricUnavailable,         kForwardCompatUnsupported,
-    kGpuTooOld,         kCudaMismatch,      kLibraryMissing,         kLibraryConflict,
-    kDriverTooOld,      kCudnnMismatch,     kCudnnSublibraryMissing, kGpuTooNew,
-    kPtxTooNew,         kLibdeviceMissing,  kPtxasUnusable,          kOutOfMemory};
+inline constexpr std::array kByPrecedence = {kPackageConflict,
+                                             kCpuOnlyBuild,
+                                             kPythonUnsupported,
+                                             kPlatformTooOld,
+                                             kCompilerMismatch,
+                                             kExtensionMismatch,
+                                             kDriverUnavailable,
+                                             kDriverMismatch,
+                                             kFabricUnavailable,
+                                             kForwardCompatUnsupported,
+                                             kGpuTooOld,
+                                             kCudaMismatch,
+                                             kLibraryMissing,
+                                             kLibraryConflict,
+                                             kDriverTooOld,
+                                             kCudnnMismatch,
+                                             kCudnnSublibraryMissing,
+                                             kGpuTooNew,
+                                             kPtxTooNew,
+                                             kLibdeviceMissing,
+                                             kPtxasUnusable,
+                                             kOutOfMemory};
 
 }  // namespace gpucompat::cause

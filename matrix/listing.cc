@@ -229,8 +229,8 @@ absl::StatusOr<std::vector<v1::Component>> ListComponents(const Matrix& matrix,
     for (const std::string& project : names) list.AddNewest(project);
     return list.Take();
   }
-  std::vector<std::string> others = {"cuda",   "cudnn", "driver",   "gpu",
-                                     "python", "image", "instance", "module", "platform"};
+  std::vector<std::string> others = {"cuda",  "cudnn",    "driver", "gpu",     "python",
+                                     "image", "instance", "module", "platform"};
   names.insert(names.end(), others.begin(), others.end());
   others.insert(others.end(), {"package", "a package that it names"});
   for (const std::string& each : name.empty() ? names : std::vector{name}) {

@@ -27,14 +27,15 @@ class HostGrid {
       Stack software = WithoutHost(stack);
       if (platform_.arch != Arch::kX86_64) software.arch = platform_.arch;
       if (std::ranges::count(questions_, software, &Question::stack) > 0) continue;
-      if (!Works(Judge(questions_.emplace_back(matrix, std::move(software))))) questions_.pop_back();
+      if (!Works(Judge(questions_.emplace_back(matrix, std::move(software)))))
+        questions_.pop_back();
     }
     if (questions_.empty()) return;
     works_ = Try(gpus_);
     std::vector<Gpu> consumer = gpus_;
     for (Gpu& gpu : consumer) gpu.brand = "geforce";
-    const bool has_image = std::ranges::any_of(
-        questions_, [](const Question& one) { return one.image() != nullptr; });
+    const bool has_image =
+        std::ranges::any_of(questions_, [](const Question& one) { return one.image() != nullptr; });
     works_anywhere_ = has_image ? Try(consumer) : works_;
   }
 
@@ -119,7 +120,8 @@ class HostGrid {
     VisitGrounds(beyond, least, [&](const Ground& ground, const Question& question) {
       const Build* build = nullptr;
       for (const Argument& subject : ground.subjects) {
-        if (const auto* one = std::get_if<const Build*>(&subject); one != nullptr && build == nullptr)
+        if (const auto* one = std::get_if<const Build*>(&subject);
+            one != nullptr && build == nullptr)
           build = *one;
       }
       // Where no build is named, it is the libraries of the first that loads any.
@@ -129,9 +131,10 @@ class HostGrid {
             (question.image() == nullptr || name != "driver"))
           build = slot.builds[0];
       }
-      if (usual.contains(ground.reason) || std::pair(ground.severity, names_build) <= gravest) return;
+      if (usual.contains(ground.reason) || std::pair(ground.severity, names_build) <= gravest)
+        return;
       gravest = {ground.severity, names_build};
-      bound.set_package(build != nullptr               ? build->framework
+      bound.set_package(build != nullptr              ? build->framework
                         : question.image() != nullptr ? "image"
                                                       : "cuda");
       bound.set_reason(MessageOf(ground));

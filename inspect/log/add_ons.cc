@@ -78,17 +78,18 @@ void JudgeSymbol(const Matrix& matrix, const LogMessage& fault, Reading& reading
   const std::optional<Build> build = FrameworkBuild(matrix, reading);
   const absl::string_view own = build ? build->abi.value : "";
   const char* signature = "symbol-of-other-release";
-  if (*abi != '\0' && own != abi) signature = own.empty() ? "symbol-of-one-abi" : "symbol-of-other-abi";
-  reading.Add(fault.As(reading.catalogue->Find(signature),
-                       {{"symbol", Demangled(symbol)}, {"abi", abi}}));
+  if (*abi != '\0' && own != abi)
+    signature = own.empty() ? "symbol-of-one-abi" : "symbol-of-other-abi";
+  reading.Add(
+      fault.As(reading.catalogue->Find(signature), {{"symbol", Demangled(symbol)}, {"abi", abi}}));
 }
 
 void NoteCulprit(const LogMessage& fault, Reading& reading) {
   // A symptom may name the package where the message that gives the cause does not.
   std::string culprit = fault.Get("culprit");
   for (const LogMessage& other : reading.messages) {
-    if (culprit.empty() && !fault.values.contains("named_module") &&
-        other.role() == Role::kFault && other.Allows(fault.signature->causes[0].cause))
+    if (culprit.empty() && !fault.values.contains("named_module") && other.role() == Role::kFault &&
+        other.Allows(fault.signature->causes[0].cause))
       culprit = other.Get("culprit");
   }
   for (const char* name : {"culprit", "named_module"}) reading.notes.erase(name);

@@ -142,8 +142,8 @@ absl::Status Catalogue::Add(const Record& record) {
     ASSIGN_OR_RETURN(rule.pattern, Compile(absl::StrCat("(?i)", record.Get("name"))));
     (record.type == "library" ? libraries : folders).push_back(std::move(rule));
   } else if (record.type == "remedy") {
-    RETURN_IF_ERROR(record.Expect({"for", "kind", "summary"},
-                                  {"when", "unless", "command", "root", "changes", "fallback", "guess"}));
+    RETURN_IF_ERROR(record.Expect({"for", "kind", "summary"}, {"when", "unless", "command", "root",
+                                                               "changes", "fallback", "guess"}));
     v1::FixKind kind{};
     if (!v1::FixKind_Parse("FIX_KIND_" + absl::AsciiStrToUpper(record.Get("kind")), &kind)) {
       return absl::InvalidArgumentError("has an unknown kind");
@@ -156,7 +156,8 @@ absl::Status Catalogue::Add(const Record& record) {
                         record.All("command"),
                         record.Get("root") == "yes",
                         record.Words("changes"),
-                        record.Get("fallback") == "yes", record.Get("guess") == "yes"});
+                        record.Get("fallback") == "yes",
+                        record.Get("guess") == "yes"});
   } else {
     return absl::InvalidArgumentError("is not a type of record");
   }
@@ -198,10 +199,11 @@ absl::Status Catalogue::AddSignature(const Record& record, Role role) {
   if (role != Role::kFact) required.emplace_back("says");
   if (role != Role::kCrash && role != Role::kAlarm && !remark) required.emplace_back("url");
   if (role == Role::kFault) required.emplace_back("causes");
-  RETURN_IF_ERROR(
-      record.Expect(required, {"match", "code", "numbering", "under", "causes", "sets", "refutes",
-                               "when", "unless", "excused", "excused-when", "excused-unless",
-                               "sample", "url", "until", "line", "except", "label", "reads", "last", "says"}));
+  RETURN_IF_ERROR(record.Expect(
+      required,
+      {"match", "code",   "numbering", "under",        "causes",         "sets",   "refutes",
+       "when",  "unless", "excused",   "excused-when", "excused-unless", "sample", "url",
+       "until", "line",   "except",    "label",        "reads",          "last",   "says"}));
   Signature& signature = *signatures.emplace_back(std::make_unique<Signature>());
   signature.id = record.id;
   signature.role = role;

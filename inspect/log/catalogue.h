@@ -113,7 +113,7 @@ class Catalogue {
   std::vector<NameRule> libraries;       // The first that matches applies.
   std::vector<NameRule> folders;         // All that match apply.
   std::vector<Remedy> remedies;
-  Notes distinguish;               // By cause.
+  Notes distinguish;  // By cause.
   // The packages that are read beside the frameworks, with what is noted of one that fails.
   std::map<std::string, Notes, std::less<>> packages;
   Notes modules;                   // Their packages, where the names differ.

@@ -317,7 +317,8 @@ absl::StatusOr<v1::DiagnoseResponse> Diagnose(const Matrix& matrix, const v1::Lo
   answer.Fail(ranking, check);
   std::vector<v1::Fix> checked;
   const auto is_meant = [&](const std::string& cause) {
-    return cause == response.cause() || (IsBetweenPackages(cause) && IsBetweenPackages(response.cause()));
+    return cause == response.cause() ||
+           (IsBetweenPackages(cause) && IsBetweenPackages(response.cause()));
   };
   if (std::ranges::any_of(stack_causes, is_meant) && !reading.Has("jetson")) {
     checked.assign(check.fixes().begin(), check.fixes().end());

@@ -9,8 +9,8 @@ namespace {
 
 using Role = Signature::Role;
 
-constexpr int kSpecific = 65;       // A fault below this may follow from any earlier error.
-constexpr int kOptionalPart = 55;   // For a warning about something that programs do without.
+constexpr int kSpecific = 65;           // A fault below this may follow from any earlier error.
+constexpr int kOptionalPart = 55;       // For a warning about something that programs do without.
 constexpr std::uint32_t kOwnLines = 2;  // An exception's type may follow its message.
 
 bool ReachesEnd(const Reading& reading, const LogMessage& message) {

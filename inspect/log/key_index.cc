@@ -96,7 +96,8 @@ void KeyIndex::ForEachKey(absl::string_view folded, std::size_t begin, std::size
 }
 
 void KeyIndex::ForEachShortKey(absl::string_view folded, std::size_t at, Visit visit) const {
-  if (!short_initials_[Initials(folded[at], at + 1 < folded.size() ? folded[at + 1] : '\0')]) return;
+  if (!short_initials_[Initials(folded[at], at + 1 < folded.size() ? folded[at + 1] : '\0')])
+    return;
   for (const Entry& entry : short_entries_) {
     const std::string& key = entry.pattern->key();
     if (folded[at] == key[0] && absl::StartsWith(folded.substr(at), key)) visit(entry, at);

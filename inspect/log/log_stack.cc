@@ -368,7 +368,8 @@ void JudgeGpuCode(const Matrix& matrix, Reading& reading) {
   const std::vector<GpuTarget> targets = ListedTargets(reading);
   if (!targets.empty() && *capability < targets.front().capability) {
     add("gpu-below-build", targets.front().capability);
-  } else if (!targets.empty() && *capability > targets.back().capability && !reading.Has("newer_minor")) {
+  } else if (!targets.empty() && *capability > targets.back().capability &&
+             !reading.Has("newer_minor")) {
     add("gpu-above-build", targets.back().capability);
   } else if (dropped && !(reading.stack.driver && fault->Allows(cause::kDriverTooOld))) {
     add("gpu-dropped-by-cuda", *oldest);

@@ -119,13 +119,15 @@ class NeedsFinder {
 
   void FindDriver(const std::string& cause) {
     const Stack& stack = reading_.stack;
-    if (const auto level = stack.driver ? matrix_.drivers().CudaLevelOf(*stack.driver) : std::nullopt)
+    if (const auto level =
+            stack.driver ? matrix_.drivers().CudaLevelOf(*stack.driver) : std::nullopt)
       notes().emplace("driver_cuda", level->ToString());
     if (stack.driver && stack.driver->size() > 1)
       notes()["driver_branch"] = absl::StrCat(matrix_.drivers().BranchOf(*stack.driver));
     // Within a major, a driver runs every release, so one that is refused is short of the next.
     std::optional<Version> next_major;
-    if (const auto level = Version::Parse(notes().contains("driver_cuda") ? notes()["driver_cuda"] : "");
+    if (const auto level =
+            Version::Parse(notes().contains("driver_cuda") ? notes()["driver_cuda"] : "");
         level && !cuda_ && reading_.Has("driver_refused"))
       next_major = Version{(*level)[0] + 1, 0};
     // Whichever CUDA the driver is known to fall short of is the one at fault.

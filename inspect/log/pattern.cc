@@ -66,10 +66,11 @@ void SpellOut(const std::string& source, std::vector<std::string>& wordings) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::unique_ptr<Pattern>>> Pattern::Parse(absl::string_view source,
-                                                                     const ValueKinds& kinds, absl::string_view package) {
-  const std::string named = absl::StrReplaceAll(
-      source, {{absl::StrCat("{", kAnyPackage), absl::StrCat("{", package)},
-               {kAnyPackage, absl::StrReplaceAll(package, {{"-", ""}})}});
+                                                                     const ValueKinds& kinds,
+                                                                     absl::string_view package) {
+  const std::string named =
+      absl::StrReplaceAll(source, {{absl::StrCat("{", kAnyPackage), absl::StrCat("{", package)},
+                                   {kAnyPackage, absl::StrReplaceAll(package, {{"-", ""}})}});
   absl::string_view rest = named;
   const bool starts_line = absl::ConsumePrefix(&rest, "^");
   const bool starts_word = absl::ConsumePrefix(&rest, "\\b");

@@ -45,8 +45,8 @@ class Pattern {
 
   // One pattern for each way in which the source can begin, with `package` for kAnyPackage. `kinds`
   // must outlive them.
-  static absl::StatusOr<std::vector<std::unique_ptr<Pattern>>> Parse(absl::string_view source,
-      const ValueKinds& kinds, absl::string_view package = "");
+  static absl::StatusOr<std::vector<std::unique_ptr<Pattern>>> Parse(
+      absl::string_view source, const ValueKinds& kinds, absl::string_view package = "");
 
   // Literal text that every match holds. The expression runs only where this is found, and is
   // compiled only then.

@@ -25,8 +25,9 @@ bool IsKept(const Remedy& remedy, const Needs& needs, const std::vector<std::str
     const auto changes = [&](const std::string& part) {
       // A part in braces is the package that a note names.
       const auto note = needs.notes.find(absl::StripSuffix(absl::StripPrefix(part, "{"), "}"));
-      return part[0] == '{' ? note != needs.notes.end() && ProjectOf(note->second) == ProjectOf(name)
-                            : part == (is_framework ? "framework" : name);
+      return part[0] == '{'
+                 ? note != needs.notes.end() && ProjectOf(note->second) == ProjectOf(name)
+                 : part == (is_framework ? "framework" : name);
     };
     return std::ranges::any_of(remedy.changes, changes);
   });

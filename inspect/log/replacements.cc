@@ -30,8 +30,8 @@ bool IsVersion(absl::string_view name) {
 std::uint32_t FirstFailure(const std::vector<LogMessage>& messages) {
   const auto first = std::ranges::find_if(messages, [](const LogMessage& message) {
     return message.role() == Role::kFault && !message.signature->conditional() &&
-           message.signature->excused.empty() && !message.Sets("by_installer") && !message.values.contains("tried") &&
-           !message.values.contains("missing");
+           message.signature->excused.empty() && !message.Sets("by_installer") &&
+           !message.values.contains("tried") && !message.values.contains("missing");
   });
   return first == messages.end() ? std::numeric_limits<std::uint32_t>::max() : first->line;
 }

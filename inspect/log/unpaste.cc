@@ -84,10 +84,12 @@ bool ConsumeJsonEscape(absl::string_view& text, std::string& out) {
 // Whether the line has a byte that starts an escape, an entity or a no-break space, or is zero.
 bool HasMark(absl::string_view line) {
   const auto is_mark = [](auto c) {
-    return (c == '\x1b') | (c == '\0') | (c == '\\') | (c == '&') | (static_cast<signed char>('\xc2') == c);
+    return (c == '\x1b') | (c == '\0') | (c == '\\') | (c == '&') |
+           (static_cast<signed char>('\xc2') == c);
   };
   using Block = signed char __attribute__((vector_size(16)));
-  if (line.size() < sizeof(Block)) return std::ranges::any_of(line, [&](signed char c) { return is_mark(c); });
+  if (line.size() < sizeof(Block))
+    return std::ranges::any_of(line, [&](signed char c) { return is_mark(c); });
   Block marks{};
   for (std::size_t at = 0; at < line.size(); at += sizeof(Block)) {
     Block block;

@@ -37,8 +37,9 @@ class BuildFinder {
     const PackageTerm* framework = reading_.package();
     const auto any = [](const Build& build) { return build.has_gpu_code; };
     if (cause_ == cause::kGpuTooNew || cause_ == cause::kGpuTooOld) {
-      return !rest_.gpus.empty() && ((framework != nullptr && OfferForGpu(name, culprit, framework)) ||
-                                     OfferForGpu(name, culprit, nullptr));
+      return !rest_.gpus.empty() &&
+             ((framework != nullptr && OfferForGpu(name, culprit, framework)) ||
+              OfferForGpu(name, culprit, nullptr));
     }
     if ((cause_ == cause::kCudaMismatch || cause_ == cause::kCudnnMismatch) &&
         !reading_.missing.empty()) {
@@ -87,7 +88,8 @@ class BuildFinder {
   }
 
  private:
-  // Either the culprit moves away from the CUDA or cuDNN that it misses, or the framework brings it.
+  // Either the culprit moves away from the CUDA or cuDNN that it misses, or the framework brings
+  // it.
   void OfferForMissingFiles(const std::string& name, const PackageTerm* framework) {
     const bool cudnn = cause_ == cause::kCudnnMismatch;
     const std::vector<Version> wanted = SeriesProviding(matrix_, reading_.missing, cudnn);
@@ -121,7 +123,8 @@ class BuildFinder {
 
   // Notes the newest admitted build of `name` that works beside `kept`; one without a limit first.
   bool Offer(const std::string& note, const std::string& name, const PackageTerm* kept,
-             const std::function<bool(const Build&)>& admits, v1::Severity worst = v1::SEVERITY_WARNING) {
+             const std::function<bool(const Build&)>& admits,
+             v1::Severity worst = v1::SEVERITY_WARNING) {
     Stack stack = rest_;
     stack.packages = {{.name = name, .range = Specifier()}};
     if (kept != nullptr) stack.packages.push_back({kept->name, kept->version, kept->local});

@@ -8,10 +8,10 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "inspect/project/conventions.h"
 #include "inspect/project/formats/source_text.h"
 #include "inspect/project/shell/command_words.h"
 #include "re2/re2.h"
-#include "inspect/project/conventions.h"
 
 namespace gpucompat {
 namespace {
@@ -75,7 +75,8 @@ std::string WhyNotSearched(const fs::directory_entry& folder, int depth) {
   if (folder.is_symlink(error)) return "it is a link to a folder; name it to gate it";
   if (IsOneOf(LowerName(folder.path()), "third_party third-party 3rdparty vendor"))
     return "it holds other projects' code; name it to gate it";
-  if (depth >= kMaxFolderDepth) return absl::StrCat("it is over ", kMaxFolderDepth, " folders deep");
+  if (depth >= kMaxFolderDepth)
+    return absl::StrCat("it is over ", kMaxFolderDepth, " folders deep");
   const fs::directory_iterator entries(folder.path(), error);
   return error ? error.message() : "";
 }
@@ -83,7 +84,8 @@ std::string WhyNotSearched(const fs::directory_entry& folder, int depth) {
 // Empty for any file that is not a manifest of a kind which is not read.
 std::string WhyNotRead(const fs::path& path) {
   const std::string name = LowerName(path);
-  if (name == "chart.yaml") return "it is a Helm chart; give `helm template` of it to `gpucompat gate -`";
+  if (name == "chart.yaml")
+    return "it is a Helm chart; give `helm template` of it to `gpucompat gate -`";
   return Convention("unread", name) ? "this kind of file is not read" : "";
 }
 
@@ -111,10 +113,12 @@ std::optional<FileKind> KindOf(const std::string& path, const std::string& text,
   if (RE2::PartialMatch(text, *kBootstrap)) return FileKind::kApptainer;
   if (named || IsYaml(name)) {
     if (RE2::PartialMatch(text, *kObject) && (RE2::PartialMatch(text, *kContainers) || path == "-"))
-      return named || !RE2::PartialMatch(text, *kTemplate) ? std::optional(FileKind::kKubernetes) : std::nullopt;
+      return named || !RE2::PartialMatch(text, *kTemplate) ? std::optional(FileKind::kKubernetes)
+                                                           : std::nullopt;
     if (RE2::PartialMatch(text, *kServices)) return FileKind::kCompose;
   }
-  if (RE2::PartialMatch(text, *kDependencies) && (named || (IsYaml(name) && RE2::PartialMatch(text, *kCondaWords)))) {
+  if (RE2::PartialMatch(text, *kDependencies) &&
+      (named || (IsYaml(name) && RE2::PartialMatch(text, *kCondaWords)))) {
     return FileKind::kConda;
   }
   if (!IsYaml(name) && RE2::PartialMatch(text, *kJob)) return FileKind::kJobScript;
@@ -135,8 +139,9 @@ std::optional<FileKind> KindOf(const std::string& path, const std::string& text,
   return std::nullopt;
 }
 
-absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(
-    const std::string& folder, const std::vector<std::string>& excludes, std::vector<Mention>& skipped) {
+absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(const std::string& folder,
+                                                          const std::vector<std::string>& excludes,
+                                                          std::vector<Mention>& skipped) {
   std::vector<ProjectFile> files;
   std::error_code error;
   fs::recursive_directory_iterator entry(folder, error);
@@ -161,7 +166,8 @@ absl::StatusOr<std::vector<ProjectFile>> FindProjectFiles(
     if (const std::string why = WhyNotRead(path); !why.empty()) {
       skipped.push_back({why, {path.string()}});
     } else if (entry->file_size(ignored) > kMaxSniffedBytes) {
-      if (!kind && IsYaml(name)) skipped.push_back({"it is over 4 MiB; name it to gate it", {path.string()}});
+      if (!kind && IsYaml(name))
+        skipped.push_back({"it is over 4 MiB; name it to gate it", {path.string()}});
     } else if (kind || IsYaml(name) || IsScript(path) || path.extension() == ".def" ||
                absl::StartsWith(name, "singularity") || absl::StartsWith(name, "apptainer")) {
       if (const absl::StatusOr<SourceText> source = ReadSource(path); source.ok())

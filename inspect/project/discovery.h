@@ -13,8 +13,20 @@ namespace gpucompat {
 
 // Those that include others come first.
 enum class FileKind : std::uint8_t {
-  kCompose, kKubernetes, kDockerfile, kApptainer, kCog, kJobScript, kPixi, kPipfile, kConda, kLock, kPylock,
-  kPyproject, kSetupScript, kRequirements
+  kCompose,
+  kKubernetes,
+  kDockerfile,
+  kApptainer,
+  kCog,
+  kJobScript,
+  kPixi,
+  kPipfile,
+  kConda,
+  kLock,
+  kPylock,
+  kPyproject,
+  kSetupScript,
+  kRequirements
 };
 
 struct ProjectFile {

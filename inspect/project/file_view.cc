@@ -61,7 +61,8 @@ std::optional<FileView::Entry> FileView::Find(const std::string& path) const {
 std::optional<SourceText> FileView::Read(const std::string& path) const {
   const std::optional<Entry> entry = Find(path);
   if (!entry || !budget_.Spend(Budget::kPerFile)) return std::nullopt;
-  absl::StatusOr<SourceText> source = entry->content ? *entry->content : ReadSource(entry->on_disk, *overlay_);
+  absl::StatusOr<SourceText> source =
+      entry->content ? *entry->content : ReadSource(entry->on_disk, *overlay_);
   if (!source.ok() || !budget_.Spend(source->text.size())) return std::nullopt;
   return *std::move(source);
 }

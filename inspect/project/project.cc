@@ -33,11 +33,14 @@ class ProjectReader {
       const absl::StatusOr<SourceText> source = ReadSource(file.path, options_.overlay);
       // Manifests are often templates, which no YAML parser takes.
       if (file.root.empty() || !source.ok() ||
-          (file.kind != FileKind::kKubernetes && (MentionsFramework(source->text) || MentionsCuda(source->text))))
+          (file.kind != FileKind::kKubernetes &&
+           (MentionsFramework(source->text) || MentionsCuda(source->text))))
         return status;
       project.skipped.push_back({std::string(status.message()), {file.path}});
     }
-    SelectSubjects(matrix_, std::move(candidates_), [this](const Setup& setup) { return Resolve(setup); }, project);
+    SelectSubjects(
+        matrix_, std::move(candidates_), [this](const Setup& setup) { return Resolve(setup); },
+        project);
     return absl::OkStatus();
   }
 
@@ -46,7 +49,8 @@ class ProjectReader {
     return ResolveSetup(matrix_, setup, options_.terms, options_.image_aliases);
   }
 
-  void Add(const ProjectFile& file, Setup setup, std::optional<bool> asks_for_gpu = std::nullopt, bool is_pulled = false) {
+  void Add(const ProjectFile& file, Setup setup, std::optional<bool> asks_for_gpu = std::nullopt,
+           bool is_pulled = false) {
     for (const Setup& part : SplitEnvironments(std::move(setup))) {
       Subject subject = Resolve(part);
       if (options_.pin) subject = Resolve(options_.pin(subject));
@@ -85,9 +89,11 @@ class ProjectReader {
         ReadPipfile(setup.NextStep(Installer::kPip), context);
         break;
       default:
-        if (file.kind != FileKind::kSetupScript && name != "pixi.lock") RETURN_IF_ERROR(ParseToml(source).status());
+        if (file.kind != FileKind::kSetupScript && name != "pixi.lock")
+          RETURN_IF_ERROR(ParseToml(source).status());
         if (file.kind == FileKind::kLock || file.kind == FileKind::kPyproject)
-          disk.Write(NormalPath(folders[0], file.kind == FileKind::kLock ? name : "pyproject.toml"), source);
+          disk.Write(NormalPath(folders[0], file.kind == FileKind::kLock ? name : "pyproject.toml"),
+                     source);
         AddPythonProject(file, context);
         return absl::OkStatus();
     }
@@ -96,14 +102,18 @@ class ProjectReader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadImages(const ProjectFile& file, const SourceText& source, const std::vector<std::string>& folders) {
-    const BuildOptions build{.arguments = options_.build_arguments,
-                             .stage = options_.stage,
-                             .contexts = options_.context.empty() ? folders : std::vector{options_.context},
-                             .platform = {.arch = platform_.arch},
-                             .overlay = &options_.overlay};
+  absl::Status ReadImages(const ProjectFile& file, const SourceText& source,
+                          const std::vector<std::string>& folders) {
+    const BuildOptions build{
+        .arguments = options_.build_arguments,
+        .stage = options_.stage,
+        .contexts = options_.context.empty() ? folders : std::vector{options_.context},
+        .platform = {.arch = platform_.arch},
+        .overlay = &options_.overlay};
     if (file.kind == FileKind::kDockerfile || file.kind == FileKind::kApptainer) {
-      ASSIGN_OR_RETURN(Setup setup, (file.kind == FileKind::kDockerfile ? ReadDockerfile : ReadApptainer)(source, build));
+      ASSIGN_OR_RETURN(
+          Setup setup,
+          (file.kind == FileKind::kDockerfile ? ReadDockerfile : ReadApptainer)(source, build));
       Add(file, std::move(setup));
       return absl::OkStatus();
     }
@@ -111,9 +121,11 @@ class ProjectReader {
     if (file.kind == FileKind::kCog) {
       ASSIGN_OR_RETURN(workloads.emplace_back(), ReadCog(source, build));
     } else {
-      ASSIGN_OR_RETURN(workloads, (file.kind == FileKind::kCompose ? ReadCompose : ReadKubernetes)(source, build));
+      ASSIGN_OR_RETURN(workloads, (file.kind == FileKind::kCompose ? ReadCompose : ReadKubernetes)(
+                                      source, build));
     }
-    for (Workload& workload : workloads) Add(file, std::move(workload.setup), workload.asks_for_gpu, !workload.is_built);
+    for (Workload& workload : workloads)
+      Add(file, std::move(workload.setup), workload.asks_for_gpu, !workload.is_built);
     return absl::OkStatus();
   }
 
@@ -121,13 +133,16 @@ class ProjectReader {
   void AddPythonProject(const ProjectFile& file, const ReadContext& context) {
     static const LazyRE2 kForGpus = {R"(gpu|cuda|nvidia|(^|-)cu\d)"};
     const std::vector<std::string> environments =
-        file.kind == FileKind::kLock || file.kind == FileKind::kSetupScript ? std::vector<std::string>() : PixiEnvironments(context);
+        file.kind == FileKind::kLock || file.kind == FileKind::kSetupScript
+            ? std::vector<std::string>()
+            : PixiEnvironments(context);
     const auto read = [&](const std::vector<std::string>& extras) {
       Setup setup = NewEnvironment(context.setup->name);
       if (extras.size() == 1) absl::StrAppend(&setup.name, "[", extras[0], "]");
       const ReadContext own{context.files, &setup, context.folder};
       ProjectSelection selection{.extras = extras, .locked = true};
-      if (file.kind == FileKind::kLock) selection.lock_file = fs::path(file.path).filename().string();
+      if (file.kind == FileKind::kLock)
+        selection.lock_file = fs::path(file.path).filename().string();
       if (environments.empty()) {
         ReadPythonProject(selection, setup.NextStep(Installer::kPip), own);
       } else {
@@ -140,7 +155,9 @@ class ProjectReader {
     const bool base_suffices = Resolve(base).has_framework;
     std::vector<Setup> for_gpus;
     std::vector<Setup> others;
-    std::vector<std::string> choices = environments.empty() ? ProjectExtras(context) : std::vector(environments.begin() + 1, environments.end());
+    std::vector<std::string> choices =
+        environments.empty() ? ProjectExtras(context)
+                             : std::vector(environments.begin() + 1, environments.end());
     if (!options_.extras.empty()) choices.clear();
     for (const std::string& extra : choices) {
       const bool named_so = RE2::PartialMatch(extra, *kForGpus);
@@ -164,7 +181,8 @@ class ProjectReader {
 
 }  // namespace
 
-absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std::string>& paths, const ProjectOptions& options) {
+absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std::string>& paths,
+                                    const ProjectOptions& options) {
   Project project;
   std::vector<ProjectFile> files;
   std::set<std::string> seen;
@@ -177,14 +195,17 @@ absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std:
     ASSIGN_OR_RETURN(const SourceText source, ReadSource(path, options.overlay));
     const std::optional<FileKind> kind = KindOf(path, source.text, true);
     if (!kind) {
-      return ErrorAt({path}, "this is no Dockerfile, Compose file, Kubernetes manifest, Apptainer definition, requirements file, "
-                             "Python project, lock file, conda environment, job script or image archive");
+      return ErrorAt({path},
+                     "this is no Dockerfile, Compose file, Kubernetes manifest, Apptainer "
+                     "definition, requirements file, "
+                     "Python project, lock file, conda environment, job script or image archive");
     }
     add({*kind, source.start.file});
   }
   for (const std::string& path : paths) {
     if (!fs::is_directory(path, ignored)) continue;
-    ASSIGN_OR_RETURN(std::vector<ProjectFile> found, FindProjectFiles(path, options.excludes, project.skipped));
+    ASSIGN_OR_RETURN(std::vector<ProjectFile> found,
+                     FindProjectFiles(path, options.excludes, project.skipped));
     for (ProjectFile& file : found) add(std::move(file));
   }
   std::ranges::sort(project.skipped, {}, [](const Mention& one) { return one.place.file; });
@@ -192,7 +213,8 @@ absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std:
   return project;
 }
 
-std::optional<Subject> ReadAgain(const Matrix& matrix, const ProjectSubject& earlier, const ProjectOptions& options) {
+std::optional<Subject> ReadAgain(const Matrix& matrix, const ProjectSubject& earlier,
+                                 const ProjectOptions& options) {
   Project project;
   if (!ProjectReader(matrix, options).Read(earlier.origins, project).ok()) return std::nullopt;
   for (ProjectSubject& one : project.subjects) {

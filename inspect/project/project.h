@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
-#include "inspect/project/install/resolution.h"
 #include <functional>
+#include "absl/status/statusor.h"
 #include "inspect/project/discovery.h"
+#include "inspect/project/install/resolution.h"
 
 namespace gpucompat {
 
@@ -43,6 +43,7 @@ absl::StatusOr<Project> ReadProject(const Matrix& matrix, const std::vector<std:
                                     const ProjectOptions& options);
 
 // The same subject under other options, as with an edit; nothing if it can no longer be read.
-std::optional<Subject> ReadAgain(const Matrix& matrix, const ProjectSubject& earlier, const ProjectOptions& options);
+std::optional<Subject> ReadAgain(const Matrix& matrix, const ProjectSubject& earlier,
+                                 const ProjectOptions& options);
 
 }  // namespace gpucompat

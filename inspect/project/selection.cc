@@ -20,11 +20,13 @@ std::string HomeOf(const Candidate& candidate) { return NormalPath(candidate.fil
 // A word of the file's or service's own name counts, and the whole name of a folder.
 bool IsNamedAs(absl::string_view kind, const Candidate& candidate) {
   const fs::path path = fs::path(candidate.file().path).lexically_relative(candidate.file().root);
-  const std::string own = candidate.asks_for_gpu ? candidate.subject.name.substr(candidate.file().path.size()) : "";
+  const std::string own =
+      candidate.asks_for_gpu ? candidate.subject.name.substr(candidate.file().path.size()) : "";
   return HasConventionalWord(kind, path.filename().string() + own) ||
          std::ranges::any_of(path.parent_path(), [&](const fs::path& folder) {
            std::string name = absl::AsciiStrToLower(folder.string());
-           for (const char* prefix : {".", "docker-", "docker_"}) name = std::string(absl::StripPrefix(name, prefix));
+           for (const char* prefix : {".", "docker-", "docker_"})
+             name = std::string(absl::StripPrefix(name, prefix));
            return Convention(kind, name).has_value();
          });
 }
@@ -41,8 +43,11 @@ class SubjectChooser {
     DropSuperseded();
     JoinEnvironments(resolve);
     const bool any = Any([](const Candidate& one) { return one.subject.has_gpu_stack; });
-    Drop([&](const Candidate& one) { return any && !one.subject.has_gpu_stack ? "it holds no GPU stack" : ""; });
-    for (Candidate& one : candidates_) project_.subjects.push_back({std::move(one.subject), std::move(one.origins)});
+    Drop([&](const Candidate& one) {
+      return any && !one.subject.has_gpu_stack ? "it holds no GPU stack" : "";
+    });
+    for (Candidate& one : candidates_)
+      project_.subjects.push_back({std::move(one.subject), std::move(one.origins)});
   }
 
  private:
@@ -75,15 +80,20 @@ class SubjectChooser {
     const Stack& stack = candidate.subject.stack;
     const auto any_build = [&](auto holds) {
       return std::ranges::any_of(stack.packages, [&](const PackageTerm& term) {
-        const auto build = term.range ? std::nullopt : matrix_.builds().Find(term, stack.platform());
+        const auto build =
+            term.range ? std::nullopt : matrix_.builds().Find(term, stack.platform());
         return build && holds(*build);
       });
     };
     if (IsOnCudaImage(candidate) || stack.cuda) return false;
-    if (any_build([](const Build& build) { return build.is_cpu_build && !FrameworkOf(build.package).empty(); })) return true;
+    if (any_build([](const Build& build) {
+          return build.is_cpu_build && !FrameworkOf(build.package).empty();
+        }))
+      return true;
     // Its packages serve the processor too, and nothing gives them CUDA.
-    return !stack.image.empty() && any_build([](const Build& build) { return Convention("either", build.package).has_value(); }) &&
-           !any_build([](const Build& build) { return build.UsesWheels(); });
+    return !stack.image.empty() && any_build([](const Build& build) {
+      return Convention("either", build.package).has_value();
+    }) && !any_build([](const Build& build) { return build.UsesWheels(); });
   }
 
   // A database or proxy beside the GPU's services, and an image that the project itself builds.
@@ -93,11 +103,13 @@ class SubjectChooser {
       if (one.asks_for_gpu == true) with_gpus.insert(one.file().path);
     }
     const bool builds = Any([](const Candidate& one) {
-      return !one.is_pulled && one.subject.kind == Setup::Kind::kContainer && one.subject.has_framework;
+      return !one.is_pulled && one.subject.kind == Setup::Kind::kContainer &&
+             one.subject.has_framework;
     });
     Drop([&](const Candidate& one) {
       if (one.asks_for_gpu == false &&
-          (with_gpus.contains(one.file().path) || one.file().kind == FileKind::kCog || (one.is_pulled && !IsOnCudaImage(one))))
+          (with_gpus.contains(one.file().path) || one.file().kind == FileKind::kCog ||
+           (one.is_pulled && !IsOnCudaImage(one))))
         return "it asks for no GPU";
       return one.is_pulled && builds && !one.is_named() && one.subject.stack.image.empty()
                  ? "its image is not known, and is taken to be the one that the project builds"
@@ -114,8 +126,11 @@ class SubjectChooser {
       if (one.file().kind == FileKind::kRequirements) lists.insert(one.file().path);
     }
     Drop([&](const Candidate& one) {
-      const bool passes_on = one.file().kind == FileKind::kSetupScript && one.subject.setup.compilations.empty() &&
-                             std::ranges::all_of(one.subject.setup.requests, [&](const Request& request) { return lists.contains(request.place.file); });
+      const bool passes_on =
+          one.file().kind == FileKind::kSetupScript && one.subject.setup.compilations.empty() &&
+          std::ranges::all_of(one.subject.setup.requests, [&](const Request& request) {
+            return lists.contains(request.place.file);
+          });
       return passes_on && !one.is_named() && !one.subject.setup.requests.empty() ? kUnlisted : "";
     });
     for (const Candidate& outer : candidates_) {
@@ -131,25 +146,30 @@ class SubjectChooser {
     Drop([&](const Candidate& inner) {
       const bool included = is_used(inner.file().path, [&](const Candidate& outer) {
         return (!inner.subject.setup.files.contains(outer.file().path) || &outer < &inner) &&
-               (!inner.is_named() || inner.file().kind != FileKind::kDockerfile || outer.is_named());
+               (!inner.is_named() || inner.file().kind != FileKind::kDockerfile ||
+                outer.is_named());
       });
       // `pip install .` reads a project but not its lock, which is then no second thing to ship.
-      const bool unused_lock = inner.file().kind == FileKind::kLock && !inner.is_named() &&
-                               is_used(NormalPath(inner.file().path, "../pyproject.toml"),
-                                       [](const Candidate& outer) { return !outer.is_environment(); });
+      const bool unused_lock =
+          inner.file().kind == FileKind::kLock && !inner.is_named() &&
+          is_used(NormalPath(inner.file().path, "../pyproject.toml"),
+                  [](const Candidate& outer) { return !outer.is_environment(); });
       return included || unused_lock ? kUnlisted : "";
     });
   }
 
   // A name alone never sets aside what is built on a CUDA image, nor the only image.
   std::string WhyAside(const Candidate& candidate, bool has_other_image) const {
-    if (IsNamedAs("elsewhere", candidate) && !IsNamedAs("nvidia", candidate) && !IsOnCudaImage(candidate))
+    if (IsNamedAs("elsewhere", candidate) && !IsNamedAs("nvidia", candidate) &&
+        !IsOnCudaImage(candidate))
       return "its name says that it is not for NVIDIA GPUs";
     if (candidate.subject.stack.platform().arch != Arch::kAarch64 && IsNamedAs("arm", candidate))
       return "its name says that it is for Arm; give arch=aarch64";
-    if (IsNamedAs("aside", candidate) && (has_other_image || candidate.subject.kind != Setup::Kind::kContainer))
+    if (IsNamedAs("aside", candidate) &&
+        (has_other_image || candidate.subject.kind != Setup::Kind::kContainer))
       return "its name says that it does not ship";
-    if (candidate.subject.framework_is_implied && candidate.is_environment()) return "it names no framework itself";
+    if (candidate.subject.framework_is_implied && candidate.is_environment())
+      return "it names no framework itself";
     return "";
   }
 
@@ -157,16 +177,24 @@ class SubjectChooser {
     const auto ships = [&](const Candidate& one) {
       return (one.is_named() || WhyAside(one, true).empty()) && one.subject.has_gpu_stack;
     };
-    if (!Any([&](const Candidate& one) { return ships(one) && (one.subject.has_framework || IsNamedAs("nvidia", one)); })) return;
-    const bool has_image = Any([&](const Candidate& one) { return ships(one) && one.subject.kind == Setup::Kind::kContainer; });
-    const auto for_gpus = std::ranges::find_if(candidates_, [&](const Candidate& one) {
-      return ships(one) && (IsNamedAs("nvidia", one) || one.asks_for_gpu == true) && !IsCpuOnly(one);
+    if (!Any([&](const Candidate& one) {
+          return ships(one) && (one.subject.has_framework || IsNamedAs("nvidia", one));
+        }))
+      return;
+    const bool has_image = Any([&](const Candidate& one) {
+      return ships(one) && one.subject.kind == Setup::Kind::kContainer;
     });
-    std::map<std::string, std::string> chosen_in;  // By folder, an image that installs one of its files.
+    const auto for_gpus = std::ranges::find_if(candidates_, [&](const Candidate& one) {
+      return ships(one) && (IsNamedAs("nvidia", one) || one.asks_for_gpu == true) &&
+             !IsCpuOnly(one);
+    });
+    std::map<std::string, std::string>
+        chosen_in;  // By folder, an image that installs one of its files.
     for (const Candidate& one : candidates_) {
       for (const Request& request : one.subject.setup.requests) {
         if (one.subject.kind == Setup::Kind::kContainer && one.subject.has_framework &&
-            absl::EndsWith(request.place.file, ".txt") && !chosen_in.contains(NormalPath(request.place.file, "..")) && ships(one))
+            absl::EndsWith(request.place.file, ".txt") &&
+            !chosen_in.contains(NormalPath(request.place.file, "..")) && ships(one))
           chosen_in[NormalPath(request.place.file, "..")] = one.subject.name;
       }
     }
@@ -175,7 +203,8 @@ class SubjectChooser {
       if (for_gpus != candidates_.end() && !IsNamedAs("nvidia", one) && IsCpuOnly(one))
         return absl::StrCat("it is for the CPU, and ", for_gpus->subject.name, " for the GPU");
       const auto user = chosen_in.find(HomeOf(one));
-      if (user != chosen_in.end() && one.file().kind == FileKind::kRequirements && WhyAside(one, has_image).empty())
+      if (user != chosen_in.end() && one.file().kind == FileKind::kRequirements &&
+          WhyAside(one, has_image).empty())
         return user->second + " ships, and installs other files of that folder";
       return WhyAside(one, has_image);
     });
@@ -192,21 +221,27 @@ class SubjectChooser {
       } else if (one.is_environment() && !one.subject.framework_is_open) {
         firm[HomeOf(one)].push_back(&one);
       }
-      if (one.file().kind == FileKind::kApptainer) recipes[fs::path(one.file().path).stem()] = one.subject.name;
+      if (one.file().kind == FileKind::kApptainer)
+        recipes[fs::path(one.file().path).stem()] = one.subject.name;
     }
     Drop([&](const Candidate& open) {
       const std::string& image_file = open.subject.setup.image_file;
-      const auto recipe = recipes.size() == 1 ? recipes.begin() : recipes.find(fs::path(image_file).stem());
+      const auto recipe =
+          recipes.size() == 1 ? recipes.begin() : recipes.find(fs::path(image_file).stem());
       if (!image_file.empty() && recipe != recipes.end())
         return absl::StrCat("it is taken to run in the image that ", recipe->second, " builds");
-      if (open.is_named() || !open.is_environment() || !open.subject.framework_is_open) return std::string();
+      if (open.is_named() || !open.is_environment() || !open.subject.framework_is_open)
+        return std::string();
       for (const Candidate* other : firm[HomeOf(open)]) {
-        const bool same_frameworks = std::ranges::any_of(open.subject.stack.packages, [&](const PackageTerm& package) {
-          return other->subject.places.contains(std::string(ProjectOf(package.name))) ||
-                 (other->subject.stack.packages.empty() && other->subject.has_framework);
-        });
-        const bool is_library = open.file().kind == FileKind::kPyproject || open.file().kind == FileKind::kSetupScript;
-        if (same_frameworks && other->file().path != open.file().path && (!other->is_environment() || is_library))
+        const bool same_frameworks =
+            std::ranges::any_of(open.subject.stack.packages, [&](const PackageTerm& package) {
+              return other->subject.places.contains(std::string(ProjectOf(package.name))) ||
+                     (other->subject.stack.packages.empty() && other->subject.has_framework);
+            });
+        const bool is_library =
+            open.file().kind == FileKind::kPyproject || open.file().kind == FileKind::kSetupScript;
+        if (same_frameworks && other->file().path != open.file().path &&
+            (!other->is_environment() || is_library))
           return other->subject.name + " settles which framework ships";
       }
       return std::string();
@@ -217,18 +252,22 @@ class SubjectChooser {
   void JoinEnvironments(const std::function<Subject(const Setup&)>& resolve) {
     ByFolder environments;
     for (Candidate& one : candidates_) {
-      if (!one.is_environment() || !one.subject.has_framework || one.file().kind == FileKind::kCog) continue;
+      if (!one.is_environment() || !one.subject.has_framework || one.file().kind == FileKind::kCog)
+        continue;
       const std::string home = HomeOf(one);
       environments[home].push_back(&one);
       if (one.is_named()) environments[""].push_back(&one);
-      if (fs::path(home).filename() == "requirements") environments[NormalPath(home, "..")].push_back(&one);
+      if (fs::path(home).filename() == "requirements")
+        environments[NormalPath(home, "..")].push_back(&one);
     }
     std::vector<Candidate> joined;
     std::set<const Candidate*> taken;
     for (const Candidate& user : candidates_) {
-      const bool wants = user.subject.has_gpu_stack || user.is_named() || user.subject.places.contains("unknown module");
+      const bool wants = user.subject.has_gpu_stack || user.is_named() ||
+                         user.subject.places.contains("unknown module");
       if (user.is_environment() || user.subject.has_framework || user.is_pulled || !wants) continue;
-      for (const std::string& folder : user.is_named() ? std::vector<std::string>{""} : FoldersAbove(user.file())) {
+      for (const std::string& folder :
+           user.is_named() ? std::vector<std::string>{""} : FoldersAbove(user.file())) {
         for (const Candidate* environment : environments[folder]) {
           Setup setup = user.subject.setup;
           setup.Append(environment->subject.setup);

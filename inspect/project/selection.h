@@ -24,8 +24,8 @@ struct Candidate {
 // A file's folder and those above it, up to the folder that was named or else the repository's top.
 std::vector<std::string> FoldersAbove(const ProjectFile& file);
 
-// Adds each candidate to the project's subjects or to its skipped files, unless another includes it.
-// A container or job without a framework takes the environment beside it, by way of `resolve`.
+// Adds each candidate to the project's subjects or to its skipped files, unless another includes
+// it. A container or job without a framework takes the environment beside it, by way of `resolve`.
 void SelectSubjects(const Matrix& matrix, std::vector<Candidate> candidates,
                     const std::function<Subject(const Setup&)>& resolve, Project& project);
 

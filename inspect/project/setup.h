@@ -18,7 +18,14 @@ enum class Installer : std::uint8_t { kPip, kConda, kSystem };
 
 // One package that is asked of an installer.
 struct Request {
-  enum class Action : std::uint8_t { kInstall, kUpgrade, kReinstall, kConstrain, kOverride, kRemove };
+  enum class Action : std::uint8_t {
+    kInstall,
+    kUpgrade,
+    kReinstall,
+    kConstrain,
+    kOverride,
+    kRemove
+  };
 
   Installer installer = Installer::kPip;
   std::string name;  // In lower case, with hyphens, like `extras`.
@@ -34,13 +41,13 @@ struct Request {
   std::optional<Version> newest_variant;
   Action action = Action::kInstall;
   bool without_dependencies = false;
-  bool locked = false;  // From a lock file, which is installed exactly, whatever is there.
+  bool locked = false;    // From a lock file, which is installed exactly, whatever is there.
   bool indirect = false;  // Only the lock names it.
   bool lowest = false;    // The installer takes the oldest release, not the newest.
   bool carried = false;   // It was installed in another stage of the build.
   std::string tool;       // "uv", "poetry", "pixi" or "pipenv"; empty for pip.
-  int step = 0;         // Requests of one step are resolved together, and later steps later.
-  std::string prefix;   // The folder that it is installed into; empty for the default.
+  int step = 0;           // Requests of one step are resolved together, and later steps later.
+  std::string prefix;     // The folder that it is installed into; empty for the default.
   Place place;
 };
 
@@ -108,11 +115,11 @@ struct Setup {
   std::vector<Request> requests;
   std::vector<ImageCopy> copies;
   std::vector<Compilation> compilations;
-  Mention compiler;                         // The gcc that was chosen, as "gcc-13".
-  std::string image_file;                   // The Apptainer image that a job runs in.
-  std::vector<Mention> extras_used;         // The project's extras and groups that a line names.
-  std::vector<std::string> extras_offered;  // All that the project has.
-  std::map<std::string, Mention> assigned;  // Every variable that was ever set, as it was last.
+  Mention compiler;                            // The gcc that was chosen, as "gcc-13".
+  std::string image_file;                      // The Apptainer image that a job runs in.
+  std::vector<Mention> extras_used;            // The project's extras and groups that a line names.
+  std::vector<std::string> extras_offered;     // All that the project has.
+  std::map<std::string, Mention> assigned;     // Every variable that was ever set, as it was last.
   std::optional<PythonChoice> python;          // The interpreter that was chosen.
   std::optional<PythonChoice> allowed_python;  // What the project says it supports.
   bool has_own_python = false;                 // Whether one was installed besides the system's.

@@ -193,8 +193,9 @@ class ChangeWriter {
     if (after_.cuda == before_.cuda || !after_.cuda) return;
     const Build* build = a_.SystemBuild();
     const bool compiles = !after_.source_builds.empty() || (after_.gcc && a_.slots.empty());
-    const bool whole = (compiles || (build != nullptr && !build->tools.empty())) &&
-                       (!CondaToolkitHasCompiler(*after_.cuda) || (compiles && medium_ == Medium::kDockerfile));
+    const bool whole =
+        (compiles || (build != nullptr && !build->tools.empty())) &&
+        (!CondaToolkitHasCompiler(*after_.cuda) || (compiles && medium_ == Medium::kDockerfile));
     Step(v1::FIX_KIND_TOOLKIT,
          StrCat("install CUDA ", after_.cuda->ToString(), whole ? " from NVIDIA's repository" : ""),
          (whole ? InstallCudaToolkit : InstallCudaLibraries)(*after_.cuda, os_, medium_), whole);

@@ -19,8 +19,8 @@ using NameWords = std::vector<std::string>;
 // Leading words that people leave out, in the order in which they stand.
 constexpr std::array<absl::string_view, 9> kBrandWords = {
     "nvidia", "corporation", "geforce", "tesla", "quadro", "grid", "rtx", "gtx", "gt"};
-// NameWords after a board's name that tell its form, memory or partition, but not its chip. Kubernetes'
-// labels add "SHARED" for time slicing, and "MIG-INVALID".
+// NameWords after a board's name that tell its form, memory or partition, but not its chip.
+// Kubernetes' labels add "SHARED" for time slicing, and "MIG-INVALID".
 constexpr std::array<absl::string_view, 31> kFormWords = {
     "sxm",      "pcie",   "pci",  "nvl",    "nvlink", "hbm",        "gb",      "g",
     "gib",      "laptop", "gpu",  "with",   "max",    "q",          "design",  "mobile",

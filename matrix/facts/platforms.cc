@@ -38,7 +38,8 @@ std::string NodeImageName(const v1::PlatformDriver& row) {
   return absl::StrCat(row.platform(), row.release().empty() ? "" : ":", row.release());
 }
 
-std::vector<FactRef> NodeImagesFor(const FactList& facts, const GpuIndex& gpus, const Stack& stack) {
+std::vector<FactRef> NodeImagesFor(const FactList& facts, const GpuIndex& gpus,
+                                   const Stack& stack) {
   const std::string name = stack.node_image.substr(0, stack.node_image.find(':'));
   const std::vector<std::string> types = InstanceTypesOf(gpus, stack);
   const Gpu* tied = gpus.TiedToArch(stack);
@@ -51,7 +52,9 @@ std::vector<FactRef> NodeImagesFor(const FactList& facts, const GpuIndex& gpus, 
     if (row.platform() != name || (!row.arch().empty() && row.arch() != ArchName(arch))) continue;
     const LazyPattern pattern(&row.instances());
     const auto matches = [&](const std::string& type) { return pattern.Matches(type); };
-    (row.instances().empty() ? general : std::ranges::any_of(types, matches) ? own : others)
+    (row.instances().empty()               ? general
+     : std::ranges::any_of(types, matches) ? own
+                                           : others)
         .push_back(fact);
   }
   const auto is_default = [](FactRef fact) { return fact->platform_driver().release().empty(); };

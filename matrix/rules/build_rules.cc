@@ -153,7 +153,8 @@ void CheckManylinux(const Assignment& a, const GpuProcess& process, Report& repo
 void CheckGlibc(const Assignment& a, const GpuProcess& process, Report& report) {
   if (process.build == nullptr || !a.glibc) return;
   const Build& build = *process.build;
-  if (!build.manylinux || build.manylinux->value <= a.glibc->value || process.slot->HoldsInstalled())
+  if (!build.manylinux || build.manylinux->value <= a.glibc->value ||
+      process.slot->HoldsInstalled())
     CheckGlibcAgainst(a, build, build.glibc, "glibc-too-old", report);
 }
 

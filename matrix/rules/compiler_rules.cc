@@ -9,16 +9,18 @@ namespace gpucompat {
 namespace {
 
 // Naming gcc beside prebuilt packages does not say that anything is compiled.
-void CheckGcc(const Assignment& a, const Version& nvcc, const Version& gcc, bool compiles, Report& report) {
+void CheckGcc(const Assignment& a, const Version& nvcc, const Version& gcc, bool compiles,
+              Report& report) {
   for (const FactRef fact : a.matrix->facts().Of(v1::Fact::kHostCompiler)) {
     const v1::HostCompiler& row = fact->host_compiler();
     if (!RangeCell(row.cuda()).Contains(nvcc)) continue;
     const Version newest = VersionCell(row.gcc());
-    if (gcc[0] <= newest[0])
-      return report.Note("gcc-suits", {fact}, nvcc.Series(), gcc);
-    return report.Add(!compiles ? v1::SEVERITY_WARNING : row.second_hand() ? v1::SEVERITY_UNKNOWN : v1::SEVERITY_ERROR,
-                      cause::kCompilerMismatch, "gcc-too-new", {fact}, nvcc.Series(),
-                      newest, gcc, !compiles);
+    if (gcc[0] <= newest[0]) return report.Note("gcc-suits", {fact}, nvcc.Series(), gcc);
+    return report.Add(!compiles           ? v1::SEVERITY_WARNING
+                      : row.second_hand() ? v1::SEVERITY_UNKNOWN
+                                          : v1::SEVERITY_ERROR,
+                      cause::kCompilerMismatch, "gcc-too-new", {fact}, nvcc.Series(), newest, gcc,
+                      !compiles);
   }
   if (compiles) report.Gap("gcc-unknown", {}, nvcc.Series());
 }
@@ -94,8 +96,9 @@ void CheckCompiledTargets(const Assignment& a, Report& report) {
       report.Fail(too_new ? cause::kGpuTooNew : cause::kGpuTooOld, "not-compiled-for", {gpu->fact},
                   source.name, gpu, [&] {
                     std::vector<std::string> names;
-                    std::ranges::transform(source.cubins, std::back_inserter(names),
-                                           [](const auto& one) { return one.capability.ToString(); });
+                    std::ranges::transform(
+                        source.cubins, std::back_inserter(names),
+                        [](const auto& one) { return one.capability.ToString(); });
                     return names;
                   });
     }

@@ -93,9 +93,8 @@ Container ResolveContainer(const Matrix& matrix, const Stack& stack, const Image
   const bool inherits = image != nullptr && image->start_check && image->cuda;
   Container container{.compat = CompatOf(matrix, stack.container, image),
                       .keeps_image_requirement = inherits};
-  if (std::ranges::any_of(matrix.NodeImagesOf(stack), [](FactRef fact) {
-        return fact->platform_driver().ignores_compat();
-      }))
+  if (std::ranges::any_of(matrix.NodeImagesOf(stack),
+                          [](FactRef fact) { return fact->platform_driver().ignores_compat(); }))
     container.compat.reset();
   if (variables.empty()) return container;
   container.legacy_fault = CapabilitiesFault(get(kCapabilities));

@@ -120,7 +120,8 @@ void Alternatives::ListImages() {
   const Build* user = present_.SystemBuild();
   Version wanted = present.cuda.value_or(Version{99});
   for (const Slot& slot : present_.slots) {
-    if ((!present.cuda || !question_.stack().source_builds.empty()) && !slot.builds.empty() && slot.builds[0]->cuda)
+    if ((!present.cuda || !question_.stack().source_builds.empty()) && !slot.builds.empty() &&
+        slot.builds[0]->cuda)
       wanted = slot.builds[0]->cuda->value;
   }
   if (user != nullptr && user->cuda) wanted = user->cuda->value;
@@ -170,12 +171,12 @@ void Alternatives::ListDrivers() {
   if (!question_.stack().driver) {
     // On a managed platform, the driver comes with another node image.
     const std::vector<DriverIndex::Offer> branches = std::exchange(offers, {});
-    for (const FactRef fact :
-         std::views::reverse(std::views::all(NodeImagesFor(matrix.facts(), matrix.gpus(), question_.stack())))) {
+    for (const FactRef fact : std::views::reverse(
+             std::views::all(NodeImagesFor(matrix.facts(), matrix.gpus(), question_.stack())))) {
       if (fact->platform_driver().release().empty()) continue;
       const Version driver = VersionCell(fact->platform_driver().driver());
-      const auto branch = std::ranges::find(branches, driver[0],
-                                            [](const auto& offer) { return offer.driver[0]; });
+      const auto branch =
+          std::ranges::find(branches, driver[0], [](const auto& offer) { return offer.driver[0]; });
       if (branch != branches.end())
         offers.push_back({driver.size() > 1 ? driver : branch->driver, branch->tier});
     }

@@ -142,8 +142,9 @@ void Question::AddNodeImage() {
   for (const FactRef fact : node_images_) {
     const v1::PlatformDriver& row = fact->platform_driver();
     const SourcedVersion driver =
-        row.driver().empty() ? matrix().drivers().LevelsFor(VersionCell(row.cuda()), Os::kLinux).full
-                             : OptionalVersionCell(row.driver(), fact);
+        row.driver().empty()
+            ? matrix().drivers().LevelsFor(VersionCell(row.cuda()), Os::kLinux).full
+            : OptionalVersionCell(row.driver(), fact);
     if (!driver) return report_.Gap("platform-not-known", {}, stack_.node_image);
     if (!base_.on_jetpack)
       report_.Note("platform-has", {fact}, NodeImageName(row), DriverName{driver->value});

@@ -231,8 +231,11 @@ void Question::ReportUnjudged(const Package* package, const PackageTerm& term) {
 
 void Question::AddPackage(const PackageTerm& term) {
   const Package* package = matrix().builds().Find(ProjectOf(term.name));
-  Slot slot{
-      .name = term.name, .package = package, .term = &term, .is_open = term.range.has_value(), .is_secondary = term.is_dependency};
+  Slot slot{.name = term.name,
+            .package = package,
+            .term = &term,
+            .is_open = term.range.has_value(),
+            .is_secondary = term.is_dependency};
   std::vector<Builds> releases;
   bool is_known = false;
   if (package != nullptr) {

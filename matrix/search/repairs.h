@@ -11,8 +11,8 @@ struct Repairs {
   // `grounds` are those of the observed stack.
   Repairs(const Matrix& matrix, const Stack& observed, const std::vector<Ground>& grounds);
 
-  Stack repaired;    // As it would be with nothing missing or shadowed.
-  Parts absent = 0;  // The toolkit or cuDNN, where no version of it is found.
+  Stack repaired;              // As it would be with nothing missing or shadowed.
+  Parts absent = 0;            // The toolkit or cuDNN, where no version of it is found.
   std::optional<Version> gcc;  // Set if nvcc refuses the stack's: the newest that it accepts.
   bool wrong_libcuda = false;
   bool compat_libcuda = false;

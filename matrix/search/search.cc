@@ -192,9 +192,10 @@ Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, 
     if (reopens && IsRepeated(*question, index, found.a, goal.free)) return std::optional<Parts>();
     const Assignment& given = Given(*question, index, goal.free);
     std::optional<Parts> conflict =
-        Searcher(Overlay(given, found.a, goal.free, reopens), fixed, effort, [](const Solution&) {
-          return std::optional<Parts>();
-        }).Run().conflict;
+        Searcher(Overlay(given, found.a, goal.free, reopens), fixed, effort,
+                 [](const Solution&) { return std::optional<Parts>(); })
+            .Run()
+            .conflict;
     if (conflict) refuter = {question, index};
     // A free package was fixed there, so what it requires may have been numbered otherwise.
     if (conflict && reopens) *conflict |= found.a.chosen & kPackages;

@@ -26,7 +26,8 @@ v1::Severity BestOf(const Question& question, std::size_t scenario, Effort& effo
 
 bool HasSomethingToCheck(const Assignment& a) {
   return a.named_cuda || a.named_cudnn || (a.image != nullptr && a.image->cuda) ||
-         (a.driver && !a.gpus.empty()) || !a.stack->source_builds.empty() || std::ranges::any_of(a.slots, [](const Slot& slot) {
+         (a.driver && !a.gpus.empty()) || !a.stack->source_builds.empty() ||
+         std::ranges::any_of(a.slots, [](const Slot& slot) {
            return slot.builds.empty() || slot.builds[0]->has_gpu_code ||
                   slot.builds[0]->is_cpu_build || slot.builds[0]->is_unread ||
                   IsOfKind(slot.name, NameKind::kGpu);

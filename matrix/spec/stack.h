@@ -105,7 +105,7 @@ struct Stack {
   std::vector<std::string> modules;
   std::string image;
   std::string node_image;  // "NAME[:RELEASE]" of a managed platform, for a driver that is left out.
-  std::optional<Os> os;      // Linux if unset.
+  std::optional<Os> os;    // Linux if unset.
   std::optional<Arch> arch;  // If unset, the one that the GPUs imply, or else x86_64.
   std::optional<ContainerRuntime> runtime;  // If unset, it has to work under both.
   ObservedContainer container;

@@ -16,8 +16,8 @@ namespace gpucompat {
 namespace {
 
 constexpr std::array<absl::string_view, 15> kHostNames = {
-    "cuda", "cudnn", "tensorrt", "driver",   "gpu",    "python", "glibc",
-    "os",   "arch",  "image",    "instance", "module", "runtime", "gcc", "platform"};
+    "cuda", "cudnn", "tensorrt", "driver", "gpu",     "python", "glibc",   "os",
+    "arch", "image", "instance", "module", "runtime", "gcc",    "platform"};
 constexpr std::array<std::pair<absl::string_view, Os>, 5> kOsNames = {{{"linux", Os::kLinux},
                                                                        {"windows", Os::kWindows},
                                                                        {"wsl", Os::kWsl},
@@ -132,7 +132,8 @@ absl::Status AddValue(const std::string& name, absl::string_view value, Stack& s
     stack.node_image = lower;
     return absl::OkStatus();
   }
-  if (name == "cuda") return SetOnce(name, ParseCuda(value), "a CUDA release such as 11.8 or cu118", stack.cuda);
+  if (name == "cuda")
+    return SetOnce(name, ParseCuda(value), "a CUDA release such as 11.8 or cu118", stack.cuda);
   if (name == "cudnn")
     return SetOnce(name, ParseCudnn(value), "a cuDNN release such as 8.6 or 8801", stack.cudnn);
   if (name == "tensorrt")

@@ -18,7 +18,8 @@ std::string Undefined(const std::string& file, const std::string& symbol) {
 
 const std::string kView = "_ZN2at4_ops4view4callERKNS_6TensorE";
 const std::string kNoOperator = "RuntimeError: operator torchvision::nms does not exist\n";
-const std::string kShapes = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x4 and 5x6)\n";
+const std::string kShapes =
+    "RuntimeError: mat1 and mat2 shapes cannot be multiplied (3x4 and 5x6)\n";
 
 TEST(DiagnoseAddOns, TheFirstFixMendsWhatFailed) {
   const struct {
@@ -29,20 +30,58 @@ TEST(DiagnoseAddOns, TheFirstFixMendsWhatFailed) {
       {kNoOperator, {"torch=2.4.0"}, "extension-mismatch", "torchvision==0.19.0"},
       {"torch  2.4.0\ntorchvision  0.18.1\n" + kNoOperator, {}, "extension-mismatch", "0.19.0"},
       {kNoOperator, {}, "extension-mismatch", "pip uninstall -y torchvision"},
-      {Undefined("torchaudio/lib/libtorchaudio.so", kView), {"torch=2.4.0"}, "extension-mismatch", "torchaudio==2.4.0"},
-      {Undefined("awq_ext.cpython-311-x86_64-linux-gnu.so", kView), {}, "extension-mismatch", "autoawq-kernels=="},
+      {Undefined("torchaudio/lib/libtorchaudio.so", kView),
+       {"torch=2.4.0"},
+       "extension-mismatch",
+       "torchaudio==2.4.0"},
+      {Undefined("awq_ext.cpython-311-x86_64-linux-gnu.so", kView),
+       {},
+       "extension-mismatch",
+       "autoawq-kernels=="},
       {Undefined("torchtext/lib/libtorchtext.so", kView), {}, "extension-mismatch", "^torchtext=="},
       {Undefined("flash_attn_2_cuda.so", kView), {}, "extension-mismatch", "--no-build-isolation"},
-      {Undefined("odd_ops/_C.so", "_ZNR5torch7Library4_defEv"), {}, "extension-mismatch", "odd_ops"},
-      {"ValueError: numpy.dtype size changed, may indicate binary incompatibility. Expected 96\n", {}, "extension-mismatch", "'numpy<2'"},
-      {"    from torch._C import *\nImportError: libcublas.so.12: cannot open shared object file\n", {}, "library-missing", "--force-reinstall"},
-      {"The conflict is caused by:\n  The user requested torch==2.1.1\n  vllm 0.5.4 depends on torch==2.4.0\n", {}, "package-conflict", "torch"},
-      {"Please update vLLM: pip install --upgrade vllm>=0.11.2\n", {}, "package-conflict", "pip install 'vllm>=0.11.2'"},
-      {"#error -- unsupported GNU version! gcc versions later than 11 are not supported!\n", {}, "compiler-mismatch", "gcc 11"},
-      {"The detected CUDA version (11.8) mismatches the version that was used to compile\nPyTorch (12.4).\n", {}, "compiler-mismatch", "+cu118"},
-      {"/lib64/libc.so.6: version `GLIBC_2.32' not found (required by /a/b.so)\n", {}, "platform-too-old", "glibc"},
-      {"cudaGetDeviceCount() Error 802: system not yet initialized\n", {"driver=535.104.05"}, "fabric-unavailable", "nvidia-fabricmanager-535=535.104.05-1"},
-      {"CUDA error: device kernel image is invalid\n", {"gpu=GTX 1080", "driver=535"}, "driver-too-old", "driver"},
+      {Undefined("odd_ops/_C.so", "_ZNR5torch7Library4_defEv"),
+       {},
+       "extension-mismatch",
+       "odd_ops"},
+      {"ValueError: numpy.dtype size changed, may indicate binary incompatibility. Expected 96\n",
+       {},
+       "extension-mismatch",
+       "'numpy<2'"},
+      {"    from torch._C import *\nImportError: libcublas.so.12: cannot open shared object file\n",
+       {},
+       "library-missing",
+       "--force-reinstall"},
+      {"The conflict is caused by:\n  The user requested torch==2.1.1\n  vllm 0.5.4 depends on "
+       "torch==2.4.0\n",
+       {},
+       "package-conflict",
+       "torch"},
+      {"Please update vLLM: pip install --upgrade vllm>=0.11.2\n",
+       {},
+       "package-conflict",
+       "pip install 'vllm>=0.11.2'"},
+      {"#error -- unsupported GNU version! gcc versions later than 11 are not supported!\n",
+       {},
+       "compiler-mismatch",
+       "gcc 11"},
+      {"The detected CUDA version (11.8) mismatches the version that was used to compile\nPyTorch "
+       "(12.4).\n",
+       {},
+       "compiler-mismatch",
+       "+cu118"},
+      {"/lib64/libc.so.6: version `GLIBC_2.32' not found (required by /a/b.so)\n",
+       {},
+       "platform-too-old",
+       "glibc"},
+      {"cudaGetDeviceCount() Error 802: system not yet initialized\n",
+       {"driver=535.104.05"},
+       "fabric-unavailable",
+       "nvidia-fabricmanager-535=535.104.05-1"},
+      {"CUDA error: device kernel image is invalid\n",
+       {"gpu=GTX 1080", "driver=535"},
+       "driver-too-old",
+       "driver"},
   };
   for (const auto& [log, terms, cause, fix] : cases) {
     v1::DiagnoseResponse response = Ask(log, terms);
@@ -53,7 +92,8 @@ TEST(DiagnoseAddOns, TheFirstFixMendsWhatFailed) {
 }
 
 TEST(DiagnoseAddOns, ASymbolTellsTheAbiFromTheRelease) {
-  const std::string log = Undefined("flash_attn_2_cuda.so", "_ZN3c105ErrorC2ENS_14SourceLocationESs");
+  const std::string log =
+      Undefined("flash_attn_2_cuda.so", "_ZN3c105ErrorC2ENS_14SourceLocationESs");
   EXPECT_THAT(Ask(log, {"torch=2.8.0"}).DebugString(), HasSubstr("is built for the other"));
   EXPECT_THAT(Ask(log, {"torch=2.4.0"}).DebugString(), HasSubstr("another release of PyTorch"));
   EXPECT_THAT(Ask(log).DebugString(), HasSubstr("the other ABI or is another release"));
@@ -76,7 +116,8 @@ TEST(DiagnoseAddOns, AKeptPackageIsNotChanged) {
 }
 
 TEST(DiagnoseAddOns, AnInstallersLastWordCounts) {
-  EXPECT_THAT(Ask(" - torch==2.3.1\n + torch==2.4.0\n" + kNoOperator).stack(), Contains("torch=2.4.0"));
+  EXPECT_THAT(Ask(" - torch==2.3.1\n + torch==2.4.0\n" + kNoOperator).stack(),
+              Contains("torch=2.4.0"));
 }
 
 TEST(DiagnoseAddOns, ABrokenPackageThatTheRunNeverLoadedIsNotTheCause) {
@@ -88,7 +129,8 @@ TEST(DiagnoseAddOns, ABrokenPackageThatTheRunNeverLoadedIsNotTheCause) {
 }
 
 TEST(DiagnoseEndings, TheProgramIsBlamedOnlyForItsOwnError) {
-  const std::string assertion = "a.cu:1: block: [4,0,0], thread: [3,0,0] Assertion `i < n` failed.\n";
+  const std::string assertion =
+      "a.cu:1: block: [4,0,0], thread: [3,0,0] Assertion `i < n` failed.\n";
   const struct {
     std::string log;
     bool is_own;
@@ -96,7 +138,9 @@ TEST(DiagnoseEndings, TheProgramIsBlamedOnlyForItsOwnError) {
       {kShapes, true},
       {"OSError: [Errno 28] No space left on device\n", true},
       {assertion + "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED\n", true},
-      {"UserWarning: Failed to load image Python extension: undefined symbol: " + kView + "\n" + kShapes, true},
+      {"UserWarning: Failed to load image Python extension: undefined symbol: " + kView + "\n" +
+           kShapes,
+       true},
       {kShapes + kNoOperator, false},
       {"Found no NVIDIA driver on your system\nIndexError: list index out of range\n", false},
       {"RuntimeError: no luck\n", false},

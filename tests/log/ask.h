@@ -24,7 +24,7 @@ inline const Matrix& Bundled() {
 }
 
 inline v1::DiagnoseResponse Ask(const std::string& log, const Words& terms = {},
-                         const CheckOptions& options = {}) {
+                                const CheckOptions& options = {}) {
   return Must(Diagnose(Bundled(), Must(ScanLog(log)), Must(ParseStack(terms)), "a.log", options));
 }
 

@@ -162,7 +162,8 @@ TEST(Utf8Decoder, MendsTheSameBytesWhereverTheyAreSplit) {
     std::string text;
     for (std::size_t at = 0; at < bytes.size(); at += size)
       text += decoder.Decode(bytes.substr(at, size));
-    EXPECT_EQ(text + decoder.Decode("", true), absl::StrCat(ascii, "█�", ascii, "�b𝜋���é�")) << size;
+    EXPECT_EQ(text + decoder.Decode("", true), absl::StrCat(ascii, "█�", ascii, "�b𝜋���é�"))
+        << size;
   }
 }
 

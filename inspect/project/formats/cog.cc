@@ -12,9 +12,10 @@ absl::StatusOr<Workload> ReadCog(const SourceText& source, const BuildOptions& o
   ASSIGN_OR_RETURN(const Node root, ParseYaml(source));
   const Node& build = root["build"];
   const std::string& file = source.start.file;
-  Shell shell{.setup = {.name = file, .place = {file}, .platform = options.platform, .files = {file}},
-              .files = FileView::OfDisk(options.overlay),
-              .scope = {NormalPath(file, "..")}};
+  Shell shell{
+      .setup = {.name = file, .place = {file}, .platform = options.platform, .files = {file}},
+      .files = FileView::OfDisk(options.overlay),
+      .scope = {NormalPath(file, "..")}};
   Setup& setup = shell.setup;
   if (const std::optional<Version> python = ParsePython(build["python_version"].text))
     setup.python = {Specifier::Series(python->Series()), {file, build["python_version"].line}};
@@ -26,15 +27,18 @@ absl::StatusOr<Workload> ReadCog(const SourceText& source, const BuildOptions& o
     setup.requests.push_back(std::move(toolkit));
   }
   std::vector<Mention> lines;
-  for (const Node& package : build["python_packages"].children) lines.push_back({package.text, {file, package.line}});
-  if (const Node& list = build["python_requirements"]) lines.push_back({"-r " + list.text, {file, list.line}});
+  for (const Node& package : build["python_packages"].children)
+    lines.push_back({package.text, {file, package.line}});
+  if (const Node& list = build["python_requirements"])
+    lines.push_back({"-r " + list.text, {file, list.line}});
   Request model = setup.NextStep(Installer::kPip);
   model.newest_variant = cuda.value_or(Version{99});
   ReadRequirementLines(lines, std::move(model), shell.Context());
   for (const Node& step : build["run"].children)
     RunScript({step.text + step["command"].text, {file, step.line}}, shell);
   shell.Finish();
-  return Workload{.setup = std::move(setup), .asks_for_gpu = build["gpu"].text == "true", .is_built = true};
+  return Workload{
+      .setup = std::move(setup), .asks_for_gpu = build["gpu"].text == "true", .is_built = true};
 }
 
 }  // namespace gpucompat

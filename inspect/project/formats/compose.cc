@@ -18,9 +18,11 @@ class ComposeFile {
  public:
   ComposeFile(const Node& root, std::string file, const BuildOptions& options)
       : root_(root), file_(std::move(file)), folder_(NormalPath(file_, "..")), options_(options) {
-    const absl::StatusOr<SourceText> env = ReadSource(NormalPath(folder_, ".env"), *options.overlay);
+    const absl::StatusOr<SourceText> env =
+        ReadSource(NormalPath(folder_, ".env"), *options.overlay);
     for (const Mention& line : env.ok() ? RequirementLines(*env) : std::vector<Mention>()) {
-      const std::pair<std::string, std::string> halves = absl::StrSplit(line.text, absl::MaxSplits('=', 1));
+      const std::pair<std::string, std::string> halves =
+          absl::StrSplit(line.text, absl::MaxSplits('=', 1));
       variables_[halves.first] = {ExpandWord(halves.second, {}), line.place};
     }
   }
@@ -41,16 +43,19 @@ class ComposeFile {
     } else {
       const Node& image = Key(service, "image");
       const Place place = Place{file_, image ? image.line : service.line}.Expanding(image.text);
-      ASSIGN_OR_RETURN(workload.setup,
-                       BuildImage(file_, {{.keyword = "FROM", .rest = {image ? Text(image) : "$image", place}}}, options));
+      ASSIGN_OR_RETURN(
+          workload.setup,
+          BuildImage(file_, {{.keyword = "FROM", .rest = {image ? Text(image) : "$image", place}}},
+                     options));
     }
     workload.setup.name = absl::StrCat(file_, "[", service.key, "]");
     workload.setup.place = {file_, service.line};
     workload.setup.files.insert(file_);
     if (service["extends"]["file"]) {
-      workload.setup.Doubt({file_, service["extends"].line},
-                           "A service of another file is not followed. Gate what `docker compose config` prints.",
-                           Unresolved::Matters::kAlways);
+      workload.setup.Doubt(
+          {file_, service["extends"].line},
+          "A service of another file is not followed. Gate what `docker compose config` prints.",
+          Unresolved::Matters::kAlways);
     }
     return workload;
   }
@@ -73,10 +78,12 @@ class ComposeFile {
   std::map<std::string, Mention> Pairs(const Node& node) const {
     std::map<std::string, Mention> pairs;
     for (const Node& entry : node.children) {
-      const std::string text = node.is_list() ? Text(entry) : entry.key + (entry ? "=" + Text(entry) : "");
+      const std::string text =
+          node.is_list() ? Text(entry) : entry.key + (entry ? "=" + Text(entry) : "");
       const std::size_t mark = text.find('=');
       if (mark != std::string::npos) {
-        pairs[text.substr(0, mark)] = {text.substr(mark + 1), Place{file_, entry.line}.Expanding(entry.text)};
+        pairs[text.substr(0, mark)] = {text.substr(mark + 1),
+                                       Place{file_, entry.line}.Expanding(entry.text)};
       } else if (variables_.contains(text)) {
         pairs[text] = variables_.at(text);
       }
@@ -86,24 +93,30 @@ class ComposeFile {
 
   bool AsksForGpu(const Node& service) const {
     const auto is_gpu = [](const Node& device) {
-      return device["driver"].text == "nvidia" || std::ranges::count(device["capabilities"].Texts(), "gpu") > 0 ||
+      return device["driver"].text == "nvidia" ||
+             std::ranges::count(device["capabilities"].Texts(), "gpu") > 0 ||
              absl::StrContains(device.text, "nvidia") || device["driver"].text == "cdi";
     };
     return Key(service, "gpus") || Text(Key(service, "runtime")) == "nvidia" ||
            std::ranges::any_of(Key(service, "devices").children, is_gpu) ||
-           std::ranges::any_of(Key(service, "deploy")["resources"]["reservations"]["devices"].children, is_gpu);
+           std::ranges::any_of(
+               Key(service, "deploy")["resources"]["reservations"]["devices"].children, is_gpu);
   }
 
   absl::StatusOr<Setup> Build(const Node& build, BuildOptions options) const {
-    const std::string context = NormalPath(folder_, Text(build.is_text() ? build : build["context"]));
+    const std::string context =
+        NormalPath(folder_, Text(build.is_text() ? build : build["context"]));
     options.contexts = {context};
     if (options.stage.empty()) options.stage = Text(build["target"]);
     for (const auto& [name, value] : Pairs(build["args"])) {
-      if (options.arguments.try_emplace(name, value.text).second) options.argument_places[name] = value.place;
+      if (options.arguments.try_emplace(name, value.text).second)
+        options.argument_places[name] = value.place;
     }
-    if (const Node& text = build["dockerfile_inline"]) return ReadDockerfile({Text(text), {file_, text.line + 1}}, options);
+    if (const Node& text = build["dockerfile_inline"])
+      return ReadDockerfile({Text(text), {file_, text.line + 1}}, options);
     const std::string name = build["dockerfile"] ? Text(build["dockerfile"]) : "Dockerfile";
-    const absl::StatusOr<SourceText> source = ReadSource(NormalPath(context, name), *options.overlay);
+    const absl::StatusOr<SourceText> source =
+        ReadSource(NormalPath(context, name), *options.overlay);
     if (source.ok()) return ReadDockerfile(*source, options);
     Setup setup{.platform = options.platform};
     setup.Doubt({file_, build.line}, absl::StrCat("Cannot read the service's ", Quoted(name), "."),
@@ -120,11 +133,13 @@ class ComposeFile {
 
 }  // namespace
 
-absl::StatusOr<std::vector<Workload>> ReadCompose(const SourceText& source, const BuildOptions& options) {
+absl::StatusOr<std::vector<Workload>> ReadCompose(const SourceText& source,
+                                                  const BuildOptions& options) {
   ASSIGN_OR_RETURN(const Node root, ParseYaml(source));
   const Node& services = root["services"];
   if (services.children.size() > kMaxWorkloads)
-    return ErrorAt({source.start.file}, absl::StrCat("over the limit of ", kMaxWorkloads, " services"));
+    return ErrorAt({source.start.file},
+                   absl::StrCat("over the limit of ", kMaxWorkloads, " services"));
   const ComposeFile file(root, source.start.file, options);
   std::vector<Workload> workloads;
   for (const Node& service : services.children) {

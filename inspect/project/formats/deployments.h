@@ -16,10 +16,12 @@ struct Workload {
 
 // Variables come from .env beside the file, never from this process. `options.arguments` outrank
 // the file's.
-absl::StatusOr<std::vector<Workload>> ReadCompose(const SourceText& source, const BuildOptions& options);
+absl::StatusOr<std::vector<Workload>> ReadCompose(const SourceText& source,
+                                                  const BuildOptions& options);
 
 // The containers of every pod template, in any kind of object.
-absl::StatusOr<std::vector<Workload>> ReadKubernetes(const SourceText& source, const BuildOptions& options);
+absl::StatusOr<std::vector<Workload>> ReadKubernetes(const SourceText& source,
+                                                     const BuildOptions& options);
 
 // A definition file of Apptainer or Singularity.
 absl::StatusOr<Setup> ReadApptainer(const SourceText& source, const BuildOptions& options);

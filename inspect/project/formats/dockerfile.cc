@@ -13,10 +13,10 @@
 #include "inspect/project/conventions.h"
 #include "inspect/project/shell/command_words.h"
 #include "inspect/project/shell/shell.h"
+#include "matrix/facts/fact_list.h"
 #include "matrix/spec/terms.h"
 #include "re2/re2.h"
 #include "util/marks.h"
-#include "matrix/facts/fact_list.h"
 
 namespace gpucompat {
 namespace {
@@ -32,7 +32,7 @@ struct Stage {
   Shell shell;
   // Variables that last only for the build, each with the value that ENV gave it before.
   std::map<std::string, std::optional<Mention>> arguments;
-  std::vector<Instruction> start;   // ENTRYPOINT and CMD.
+  std::vector<Instruction> start;  // ENTRYPOINT and CMD.
 };
 
 // The words of an instruction other than RUN, still with their quotes.
@@ -138,7 +138,9 @@ class ImageBuild {
 
   bool PayForCopyOf(const Setup& setup) const {
     const std::size_t items = setup.requests.size() + setup.unresolved.size() +
-                              setup.loader_folders.size() + setup.copies.size() + setup.compilations.size() + setup.assigned.size() + setup.extras_used.size();
+                              setup.loader_folders.size() + setup.copies.size() +
+                              setup.compilations.size() + setup.assigned.size() +
+                              setup.extras_used.size();
     return no_files_.budget().Spend(Budget::kPerReference * items);
   }
 
@@ -181,7 +183,8 @@ class ImageBuild {
       } else if (mark != std::string::npos) {
         value = {Expand(word.text.substr(mark + 1)), word.place};
       } else if (globals_.contains(name)) {
-        value = {globals_[name].text, globals_[name].place.line > 0 ? globals_[name].place : word.place};
+        value = {globals_[name].text,
+                 globals_[name].place.line > 0 ? globals_[name].place : word.place};
       }
       if (stages_.empty()) {
         if (value) globals_[name] = *value;
@@ -400,7 +403,8 @@ class ImageBuild {
 
   std::string file_;
   const BuildOptions& options_;
-  const FileView no_files_ = FileView::OfContainer(options_.overlay);  // Every stage shares its budget.
+  const FileView no_files_ =
+      FileView::OfContainer(options_.overlay);  // Every stage shares its budget.
   ShellVariables globals_;
   std::vector<Stage> stages_;
 };
@@ -416,7 +420,9 @@ absl::StatusOr<Setup> ReadDockerfile(const SourceText& source, const BuildOption
   return BuildImage(source.start.file, ParseDockerfile(source), options);
 }
 
-absl::StatusOr<Setup> BuildImage(const std::string& file, const std::vector<Instruction>& instructions, const BuildOptions& options) {
+absl::StatusOr<Setup> BuildImage(const std::string& file,
+                                 const std::vector<Instruction>& instructions,
+                                 const BuildOptions& options) {
   ImageBuild build(file, options);
   for (const Instruction& instruction : instructions) {
     if (absl::Status status = build.Apply(instruction); !status.ok()) return status;

@@ -15,7 +15,7 @@ struct BuildOptions {
   std::string stage;                             // As with `--target`; empty for the last.
   std::vector<std::string> contexts;  // The folders that may be the build context, best first.
   Platform platform;
-  const Overlay* overlay = nullptr;               // Must be set.
+  const Overlay* overlay = nullptr;              // Must be set.
   std::map<std::string, Place> argument_places;  // Where a file gives them.
   // What the container is started with, in place of the image's own.
   std::map<std::string, Mention> variables;
@@ -39,6 +39,8 @@ struct Instruction {
 std::vector<Instruction> ParseDockerfile(const SourceText& source);
 
 // ReadDockerfile, for a `file` of another format that amounts to these instructions.
-absl::StatusOr<Setup> BuildImage(const std::string& file, const std::vector<Instruction>& instructions, const BuildOptions& options);
+absl::StatusOr<Setup> BuildImage(const std::string& file,
+                                 const std::vector<Instruction>& instructions,
+                                 const BuildOptions& options);
 
 }  // namespace gpucompat

@@ -20,23 +20,30 @@ bool ClaimsGpu(const Node& container) {
   return static_cast<bool>(resources["claims"]);
 }
 
-absl::StatusOr<Workload> ReadContainer(const Node& container, const Node& pod, const std::string& file,
-                                       BuildOptions options) {
+absl::StatusOr<Workload> ReadContainer(const Node& container, const Node& pod,
+                                       const std::string& file, BuildOptions options) {
   for (const Node& variable : container["env"].children) {
-    if (variable["value"]) options.variables[variable["name"].text] = {variable["value"].text, {file, variable.line}};
+    if (variable["value"])
+      options.variables[variable["name"].text] = {variable["value"].text, {file, variable.line}};
   }
   std::string script;
   for (const char* key : {"command", "args"}) {
-    for (const std::string& word : container[key].Texts()) absl::StrAppend(&script, ShellQuote(word), " ");
+    for (const std::string& word : container[key].Texts())
+      absl::StrAppend(&script, ShellQuote(word), " ");
   }
   const Node& start = container[container["args"] ? "args" : "command"];
-  if (start) options.script = {script, {file, start.children.empty() ? start.line : start.children.back().line}};
+  if (start)
+    options.script = {script,
+                      {file, start.children.empty() ? start.line : start.children.back().line}};
   const Node& image = container["image"];
-  ASSIGN_OR_RETURN(Setup setup,
-                   BuildImage(file, {{.keyword = "FROM", .rest = {image.text, {file, image.line}}}}, options));
-  if (const Node& product = pod["nodeSelector"]["nvidia.com/gpu.product"]) setup.gpus.push_back(product.text);
+  ASSIGN_OR_RETURN(
+      Setup setup,
+      BuildImage(file, {{.keyword = "FROM", .rest = {image.text, {file, image.line}}}}, options));
+  if (const Node& product = pod["nodeSelector"]["nvidia.com/gpu.product"])
+    setup.gpus.push_back(product.text);
   setup.place = {file, container.line};
-  return Workload{std::move(setup), ClaimsGpu(container) || pod["runtimeClassName"].text == "nvidia"};
+  return Workload{std::move(setup),
+                  ClaimsGpu(container) || pod["runtimeClassName"].text == "nvidia"};
 }
 
 absl::Status FindContainers(const Node& node, std::string owner, const std::string& file,
@@ -52,7 +59,8 @@ absl::Status FindContainers(const Node& node, std::string owner, const std::stri
       if (workloads.size() == kMaxWorkloads)
         return ErrorAt({file}, absl::StrCat("over the limit of ", kMaxWorkloads, " containers"));
       ASSIGN_OR_RETURN(workloads.emplace_back(), ReadContainer(container, node, file, options));
-      workloads.back().setup.name = absl::StrCat(file, "[", owner, "/", container["name"].text, "]");
+      workloads.back().setup.name =
+          absl::StrCat(file, "[", owner, "/", container["name"].text, "]");
     }
   }
   return absl::OkStatus();
@@ -60,7 +68,8 @@ absl::Status FindContainers(const Node& node, std::string owner, const std::stri
 
 }  // namespace
 
-absl::StatusOr<std::vector<Workload>> ReadKubernetes(const SourceText& source, const BuildOptions& options) {
+absl::StatusOr<std::vector<Workload>> ReadKubernetes(const SourceText& source,
+                                                     const BuildOptions& options) {
   ASSIGN_OR_RETURN(const std::vector<Node> documents, ParseYamlDocuments(source));
   BuildOptions pulled = options;
   pulled.stage.clear();

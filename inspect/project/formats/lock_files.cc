@@ -150,16 +150,20 @@ bool IsSelected(const Node& lock, const Node& package, const ProjectSelection& s
 void ReadPylock(const SourceText& source, const Request& model, Setup& setup) {
   const absl::StatusOr<Node> lock = ParseToml(source);
   if (!lock.ok() || !(*lock)["lock-version"]) {
-    return setup.Doubt({source.start.file}, absl::StrCat(lock.ok() ? "This is no pylock.toml" : lock.status().message(), "."),
-                       Unresolved::Matters::kAlways);
+    return setup.Doubt(
+        {source.start.file},
+        absl::StrCat(lock.ok() ? "This is no pylock.toml" : lock.status().message(), "."),
+        Unresolved::Matters::kAlways);
   }
   for (const Node& package : (*lock)["packages"].children) {
     std::optional<Request> pin = PinOf(package, model);
     Request unpinned = model;
     unpinned.place = {source.start.file, package.line};
     if (!pin) {
-      AddRequirement(absl::StrCat(package["name"].text, " @ ", package["archive"]["url"].text, package["vcs"] ? "git+" : "", package["vcs"]["url"].text,
-                                  package["directory"]["path"].text, ";", package["marker"].text), unpinned, setup);
+      AddRequirement(absl::StrCat(package["name"].text, " @ ", package["archive"]["url"].text,
+                                  package["vcs"] ? "git+" : "", package["vcs"]["url"].text,
+                                  package["directory"]["path"].text, ";", package["marker"].text),
+                     unpinned, setup);
       continue;
     }
     pin->place.file = source.start.file;
@@ -168,7 +172,8 @@ void ReadPylock(const SourceText& source, const Request& model, Setup& setup) {
     pin->indirect = true;
     setup.requests.push_back(*std::move(pin));
   }
-  if (const auto allowed = Specifier::Parse((*lock)["requires-python"].text); allowed && !allowed->is_any())
+  if (const auto allowed = Specifier::Parse((*lock)["requires-python"].text);
+      allowed && !allowed->is_any())
     setup.allowed_python = {*allowed, {source.start.file, (*lock)["requires-python"].line}};
 }
 

@@ -53,7 +53,9 @@ std::string NameIn(const std::string& text) {
   static const LazyRE2 kLastPart = {
       R"(/([A-Za-z_-]*[A-Za-z])(?:\.git)?(?:[@#].*|-[\d$*].*|\*.*|/)?$)"};
   std::string name;
-  const bool found = RE2::PartialMatch(text, *kEgg, &name) || RE2::PartialMatch(text, *kName, &name) || RE2::PartialMatch(text, *kLastPart, &name);
+  const bool found = RE2::PartialMatch(text, *kEgg, &name) ||
+                     RE2::PartialMatch(text, *kName, &name) ||
+                     RE2::PartialMatch(text, *kLastPart, &name);
   return found ? CanonicalName(name) : "";
 }
 
@@ -166,8 +168,10 @@ class PipRun {
 
   void ApplyOption(const CommandWords::Option& option, const ReadContext& context) {
     const std::string& value = option.value.text;
-    if (option.Is(kDefaultIndex) || option.Is("--extra-index-url --index -f --find-links --torch-backend")) {
-      if (model_.index_place.line == 0 || absl::StrContains(value, "cu") || absl::StrContains(value, "cpu"))
+    if (option.Is(kDefaultIndex) ||
+        option.Is("--extra-index-url --index -f --find-links --torch-backend")) {
+      if (model_.index_place.line == 0 || absl::StrContains(value, "cu") ||
+          absl::StrContains(value, "cpu"))
         model_.index_place = option.value.place;
     }
     if (option.Is("-r --requirement --requirements")) {
@@ -184,17 +188,20 @@ class PipRun {
       AddRequirement(value, std::move(request), setup_);
     } else if (option.Is("--group")) {
       const std::size_t colon = value.rfind(':');
-      const std::string file =
-          NormalPath(context.folder, colon == std::string::npos ? "pyproject.toml" : value.substr(0, colon));
+      const std::string file = NormalPath(
+          context.folder, colon == std::string::npos ? "pyproject.toml" : value.substr(0, colon));
       if (context.ReadInstallFile(file, option.value.place)) {
-        ReadPythonProject({.extras = {value.substr(colon + 1)}, .uv_sources = selection_.uv_sources, .only_groups = true},
+        ReadPythonProject({.extras = {value.substr(colon + 1)},
+                           .uv_sources = selection_.uv_sources,
+                           .only_groups = true},
                           Plain(), context.Beside(file));
       }
     } else if (option.Is("--resolution")) {
       model_.lowest = absl::StartsWith(value, "lowest");
     } else if (option.Is("--reinstall-package -P --upgrade-package")) {
       package_actions_[CanonicalName(value.substr(0, value.find_first_of("<>=!~")))] =
-          option.Is("--reinstall-package") ? Request::Action::kReinstall : Request::Action::kUpgrade;
+          option.Is("--reinstall-package") ? Request::Action::kReinstall
+                                           : Request::Action::kUpgrade;
     } else if (option.Is("-e --editable")) {
       AddTarget(option.value, context);
     } else if (option.Is(kDefaultIndex)) {
@@ -247,10 +254,7 @@ class PipRun {
     including_.pop_back();
   }
 
-  Request Plain() const {
-    return {.action = action_,
-            .step = model_.step};
-  }
+  Request Plain() const { return {.action = action_, .step = model_.step}; }
 
   void AddTarget(const Mention& target, const ReadContext& context) {
     static const LazyRE2 kFolder = {R"((?:file:)?(\.[^\[;]*|[^\[;:@]*/[^\[;:]*)(?:\[(.*)\])?\s*)"};

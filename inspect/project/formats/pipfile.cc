@@ -13,7 +13,8 @@ bool ReadPipfile(Request model, const ReadContext& context) {
   if (const std::optional<SourceText> source = context.Read("Pipfile.lock")) {
     absl::StatusOr<Node> lock = ParseYaml(*source);
     if (!lock.ok())
-      setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."), Unresolved::Matters::kAlways);
+      setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."),
+                  Unresolved::Matters::kAlways);
     file = {source->start.file, std::move(lock).value_or(Node())};
     model.locked = model.indirect = true;
   }
@@ -26,12 +27,15 @@ bool ReadPipfile(Request model, const ReadContext& context) {
       setup.python = {Specifier::Series(version->Series()), {file.name, python.line}};
   }
   for (const Node& entry : file.root[model.locked ? "default" : "packages"].children) {
-    if (!context.files->budget().Spend(Budget::kPerRequirement + Budget::kPerItem * sources.children.size())) break;
+    if (!context.files->budget().Spend(Budget::kPerRequirement +
+                                       Budget::kPerItem * sources.children.size()))
+      break;
     Request request = model;
     request.place = {file.name, entry.line};
     // A package comes from the source that it names, or else from the first.
     for (const Node& source : sources.children) {
-      if (source["name"].text != entry["index"].text && &source != sources.children.data()) continue;
+      if (source["name"].text != entry["index"].text && &source != sources.children.data())
+        continue;
       request.index = source["url"].text;
       request.index_place = {file.name, source["url"].line};
     }
@@ -40,14 +44,17 @@ bool ReadPipfile(Request model, const ReadContext& context) {
       if (entry[key]) marker = BothMarkers(marker, absl::StrCat(key, " ", entry[key].text));
     }
     const std::string version = entry.is_text() ? entry.text : entry["version"].text;
-    const std::string location = entry["file"].text + entry["path"].text + (entry["git"] ? "git+" + entry["git"].text : "");
+    const std::string location =
+        entry["file"].text + entry["path"].text + (entry["git"] ? "git+" + entry["git"].text : "");
     if (location == ".") {
       ReadPythonProject({.extras = entry["extras"].Texts()}, request, context);
       continue;
     }
-    AddRequirement(absl::StrCat(entry.key, "[", absl::StrJoin(entry["extras"].Texts(), ","), "]",
-                                location.empty() ? (version == "*" ? "" : version) : " @ " + location, ";", marker),
-                   std::move(request), setup);
+    AddRequirement(
+        absl::StrCat(entry.key, "[", absl::StrJoin(entry["extras"].Texts(), ","), "]",
+                     location.empty() ? (version == "*" ? "" : version) : " @ " + location, ";",
+                     marker),
+        std::move(request), setup);
   }
   return !file.name.empty();
 }

@@ -30,13 +30,15 @@ std::string SubdirOf(Platform platform) {
 }
 
 // False if there is no lock for this environment.
-bool ReadPixiLock(const std::string& environment, Request conda, Request pip, const ReadContext& context) {
+bool ReadPixiLock(const std::string& environment, Request conda, Request pip,
+                  const ReadContext& context) {
   const std::optional<SourceText> source = context.Read("pixi.lock");
   if (!source) return false;
   Setup& setup = *context.setup;
   const absl::StatusOr<Node> lock = ParseYaml(*source);
   if (!lock.ok()) {
-    setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."), Unresolved::Matters::kAlways);
+    setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."),
+                Unresolved::Matters::kAlways);
     return true;
   }
   const Node& packages = (*lock)["environments"][environment]["packages"][SubdirOf(setup.platform)];
@@ -51,22 +53,27 @@ bool ReadPixiLock(const std::string& environment, Request conda, Request pip, co
   return static_cast<bool>(packages);
 }
 
-void AddPypiDependency(const Node& entry, const Node& options, Request request, const ReadContext& context) {
+void AddPypiDependency(const Node& entry, const Node& options, Request request,
+                       const ReadContext& context) {
   if (entry["path"] && !absl::EndsWith(entry["path"].text, ".whl")) {
-    ReadPythonProject({.extras = entry["extras"].Texts()}, request,
-                      {context.files, context.setup, NormalPath(context.folder, entry["path"].text)});
+    ReadPythonProject(
+        {.extras = entry["extras"].Texts()}, request,
+        {context.files, context.setup, NormalPath(context.folder, entry["path"].text)});
     return;
   }
   // As with uv, an extra index comes before the default one.
   std::vector<std::string> indexes = options["extra-index-urls"].Texts();
   indexes.push_back(options["index-url"].text);
-  const auto own = std::ranges::find_if(indexes, [](const std::string& url) { return absl::StrContains(url, "/whl"); });
+  const auto own = std::ranges::find_if(
+      indexes, [](const std::string& url) { return absl::StrContains(url, "/whl"); });
   request.index = entry["index"] ? entry["index"].text : own == indexes.end() ? "" : *own;
   const std::string version = entry.is_text() ? entry.text : entry["version"].text;
-  const std::string location = entry["url"].text + entry["path"].text + (entry["git"] ? "git+" + entry["git"].text : "");
-  AddRequirement(absl::StrCat(entry.key, "[", absl::StrJoin(entry["extras"].Texts(), ","), "]",
-                              location.empty() ? (version == "*" ? "" : version) : " @ " + location),
-                 std::move(request), *context.setup);
+  const std::string location =
+      entry["url"].text + entry["path"].text + (entry["git"] ? "git+" + entry["git"].text : "");
+  AddRequirement(
+      absl::StrCat(entry.key, "[", absl::StrJoin(entry["extras"].Texts(), ","), "]",
+                   location.empty() ? (version == "*" ? "" : version) : " @ " + location),
+      std::move(request), *context.setup);
 }
 
 }  // namespace
@@ -99,7 +106,8 @@ bool ReadPixiEnvironment(const std::string& environment, const ReadContext& cont
   std::vector<const Node*> features;
   if (chosen["no-default-feature"].text != "true") features.push_back(&root);
   for (const std::string& name : names) features.push_back(&root["feature"][name]);
-  if (workspace.is_pyproject) ReadPythonProject({.extras = names, .without_project = true}, pip, context);
+  if (workspace.is_pyproject)
+    ReadPythonProject({.extras = names, .without_project = true}, pip, context);
 
   conda.other_indexes = workspace.settings()["channels"].Texts();
   const Node* options = &workspace.settings()["pypi-options"];
@@ -113,17 +121,19 @@ bool ReadPixiEnvironment(const std::string& environment, const ReadContext& cont
   for (const Node* feature : features) {
     const Node& targets = (*feature)["target"];
     const bool is_windows = setup.platform.program_os() == Os::kWindows;
-    for (const Node* table : {feature, &targets[is_windows ? "win" : "unix"], &targets[is_windows ? "win" : "linux"],
-                              &targets[SubdirOf(setup.platform)]}) {
+    for (const Node* table :
+         {feature, &targets[is_windows ? "win" : "unix"], &targets[is_windows ? "win" : "linux"],
+          &targets[SubdirOf(setup.platform)]}) {
       for (const Node& entry : (*table)["dependencies"].children) {
         if (!context.files->budget().SpendOn(conda)) return true;
         std::string build = entry["build"].text;
         // Without a driver among the system's requirements, conda-forge has only CPU builds.
-        if (build.empty() && only_forge && !has_driver && Convention("conda", entry.key) && !absl::EndsWith(entry.key, "-gpu"))
+        if (build.empty() && only_forge && !has_driver && Convention("conda", entry.key) &&
+            !absl::EndsWith(entry.key, "-gpu"))
           build = "*cpu*";
         const std::string version = entry.is_text() ? entry.text : entry["version"].text;
-        AddCondaSpec({absl::StrCat(entry["channel"].text, entry["channel"] ? "::" : "", entry.key, " ",
-                                   version.empty() ? "*" : version, " ", build),
+        AddCondaSpec({absl::StrCat(entry["channel"].text, entry["channel"] ? "::" : "", entry.key,
+                                   " ", version.empty() ? "*" : version, " ", build),
                       {workspace.file.name, entry.line}},
                      conda, setup);
       }

@@ -53,8 +53,9 @@ class Declarations {
       AddList(Member(project["optional-dependencies"], extra));
       AddList(Member(root_["dependency-groups"], extra));
     }
-    for (const auto& [key, action] : {std::pair("override-dependencies", Request::Action::kOverride),
-                                      {"constraint-dependencies", Request::Action::kConstrain}}) {
+    for (const auto& [key, action] :
+         {std::pair("override-dependencies", Request::Action::kOverride),
+          {"constraint-dependencies", Request::Action::kConstrain}}) {
       for (const Node& item : root_["tool"]["uv"][key].children) {
         Request request = At(item);
         request.action = action;
@@ -234,7 +235,9 @@ void MergeLock(std::vector<Request> locked, const std::string& lock_name, Setup&
   }
   for (Request& pin : locked) pin.indirect = true;
   for (Request& requested : declared.requests) {
-    if (requested.action == Request::Action::kConstrain || requested.action == Request::Action::kOverride) continue;
+    if (requested.action == Request::Action::kConstrain ||
+        requested.action == Request::Action::kOverride)
+      continue;
     bool listed = false;
     bool satisfied = false;
     for (Request& pin : locked) {
@@ -339,7 +342,9 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
     std::ranges::copy(UvTableOptions(own.root, own.name), std::back_inserter(settings));
     DoubtUnmodelledOptions("project", settings, 0, found);
   }
-  const bool is_poetry = lock.root ? !lock.root["version"] : selection.lock_file == "poetry.lock" || (project.root["tool"]["poetry"] && !uv);
+  const bool is_poetry =
+      lock.root ? !lock.root["version"]
+                : selection.lock_file == "poetry.lock" || (project.root["tool"]["poetry"] && !uv);
   for (Request& request : found.requests) {
     if (selection.locked) request.tool = is_poetry ? "poetry" : "uv";
   }
@@ -353,8 +358,10 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
   for (const Node* file : lock.root ? std::vector<const Node*>() : dynamic.Items()) {
     AddListedRequirements({file->text, {project.name, file->line}}, model, context);
   }
-  const bool is_dynamic = !dynamic && std::ranges::count(project.root["project"]["dynamic"].Texts(), "dependencies") > 0;
-  const bool declares = (project.root["project"] && !is_dynamic) || project.root["tool"]["poetry"] || lock.root || selection.only_groups;
+  const bool is_dynamic = !dynamic && std::ranges::count(project.root["project"]["dynamic"].Texts(),
+                                                         "dependencies") > 0;
+  const bool declares = (project.root["project"] && !is_dynamic) ||
+                        project.root["tool"]["poetry"] || lock.root || selection.only_groups;
   return declares || ReadSetupScripts(selection, model, context) || !project.name.empty();
 }
 

@@ -16,8 +16,8 @@ struct ProjectSelection {
   std::vector<std::string> extras;  // Extras and dependency groups.
   bool all_extras = false;
   bool locked = false;  // uv and Poetry go by the lock file and their own sources; pip does not.
-  bool uv_sources = false;  // `uv pip` goes by the project's sources, though not by its lock.
-  bool only_groups = false;  // Without the project's own dependencies.
+  bool uv_sources = false;       // `uv pip` goes by the project's sources, though not by its lock.
+  bool only_groups = false;      // Without the project's own dependencies.
   bool without_project = false;  // Only with those.
   bool no_sources = false;
   bool default_groups = true;  // Whether uv adds those of the project, if none is named.
@@ -43,7 +43,8 @@ std::vector<std::string> ProjectExtras(const ReadContext& context);
 
 // What setup.py and setup.cfg in the context's folder state without being run. False if there is
 // neither.
-bool ReadSetupScripts(const ProjectSelection& selection, const Request& model, const ReadContext& context);
+bool ReadSetupScripts(const ProjectSelection& selection, const Request& model,
+                      const ReadContext& context);
 
 // Notes the GPU code that the project in the context's folder compiles as it is installed.
 void NoteGpuExtension(const Request& model, const ReadContext& context);

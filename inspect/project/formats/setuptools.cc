@@ -17,16 +17,18 @@ namespace gpucompat {
 namespace {
 
 // The string literals in `part` of the script.
-std::vector<Mention> LiteralsIn(const SourceText& script, re2::StringPiece part, const Budget& budget) {
+std::vector<Mention> LiteralsIn(const SourceText& script, re2::StringPiece part,
+                                const Budget& budget) {
   static const LazyRE2 kItem = {R"re(#[^\n]*|"([^"\n]*)"|'([^'\n]*)')re"};
   std::vector<Mention> literals;
   const char* counted = script.text.data();
   int lines_down = 0;
-  for (std::string first, second;
-       RE2::FindAndConsume(&part, *kItem, &first, &second) && budget.Spend(Budget::kPerRequirement);) {
+  for (std::string first, second; RE2::FindAndConsume(&part, *kItem, &first, &second) &&
+                                  budget.Spend(Budget::kPerRequirement);) {
     lines_down += static_cast<int>(std::count(counted, part.data(), '\n'));
     counted = part.data();
-    if (!first.empty() || !second.empty()) literals.push_back({first + second, script.At(lines_down)});
+    if (!first.empty() || !second.empty())
+      literals.push_back({first + second, script.At(lines_down)});
   }
   return literals;
 }
@@ -70,7 +72,8 @@ bool ReadSetupPy(const SourceText& script, const ProjectSelection& selection, co
     list = ListAfter(absl::StrCat(R"(\b)", name, R"(\s*=)"), script);
   for (const std::string& extra : selection.extras) {
     if (!budget.Spend(Budget::kPerFile + script.text.size())) break;
-    if (const auto own = ListAfter(absl::StrCat("[\"']", RE2::QuoteMeta(extra), R"(["']\s*(?::|\]\s*=))"), script))
+    if (const auto own = ListAfter(
+            absl::StrCat("[\"']", RE2::QuoteMeta(extra), R"(["']\s*(?::|\]\s*=))"), script))
       AddEach(LiteralsIn(script, *own, budget), model, context);
   }
   if (list && !list->empty()) {
@@ -78,7 +81,8 @@ bool ReadSetupPy(const SourceText& script, const ProjectSelection& selection, co
   } else if (RE2::PartialMatch(script.text, *kRequirementsFile, &name)) {
     AddListedRequirements({name, script.start}, model, context);
   } else {
-    return !absl::StrContains(script.text, "install_requires") || AddStatedVersions(script, model, context);
+    return !absl::StrContains(script.text, "install_requires") ||
+           AddStatedVersions(script, model, context);
   }
   return true;
 }
@@ -98,14 +102,17 @@ void ReadSetupCfg(const SourceText& file, const ProjectSelection& selection, con
     absl::StripAsciiWhitespace(&value);
     if (value.empty() || value[0] == ';') continue;
     if (section == "options" && key == "python_requires") {
-      if (const auto allowed = Specifier::Parse(value)) context.setup->allowed_python = {*allowed, place};
-    } else if (section == "options" ? key == "install_requires"
-                                    : section == "options.extras_require" && selection.Selects(key)) {
+      if (const auto allowed = Specifier::Parse(value))
+        context.setup->allowed_python = {*allowed, place};
+    } else if (section == "options"
+                   ? key == "install_requires"
+                   : section == "options.extras_require" && selection.Selects(key)) {
       if (!absl::StartsWith(value, "file:")) {
         AddEach({{value, place}}, model, context);
         continue;
       }
-      for (const absl::string_view name : absl::StrSplit(value.substr(5), absl::ByAnyChar(", "), absl::SkipEmpty()))
+      for (const absl::string_view name :
+           absl::StrSplit(value.substr(5), absl::ByAnyChar(", "), absl::SkipEmpty()))
         AddListedRequirements({std::string(name), place}, model, context);
     }
   }
@@ -122,11 +129,13 @@ void AddListedRequirements(const Mention& file, Request model, const ReadContext
   }
 }
 
-bool ReadSetupScripts(const ProjectSelection& selection, const Request& model, const ReadContext& context) {
+bool ReadSetupScripts(const ProjectSelection& selection, const Request& model,
+                      const ReadContext& context) {
   const std::optional<SourceText> script = context.Read("setup.py");
   const std::optional<SourceText> settings = context.Read("setup.cfg");
   if (settings) ReadSetupCfg(*settings, selection, model, context);
-  if (script && !ReadSetupPy(*script, selection, model, context) && MentionsFramework(script->text)) {
+  if (script && !ReadSetupPy(*script, selection, model, context) &&
+      MentionsFramework(script->text)) {
     context.setup->Doubt(script->start, "Cannot tell what this file requires.",
                          Unresolved::Matters::kWithoutFramework);
   }
@@ -136,18 +145,22 @@ bool ReadSetupScripts(const ProjectSelection& selection, const Request& model, c
 void NoteGpuExtension(const Request& model, const ReadContext& context) {
   static const LazyRE2 kCompiles = {R"((\bCUDAExtension\s*\(|\.cu["']))"};
   // Such a script may choose its GPUs, or whether to compile at all.
-  static const LazyRE2 kDecides = {R"(gencode|-arch[= ]|sm_\d|ARCH_LIST|is_available|getenv|environ|CUDA_HOME)"};
+  static const LazyRE2 kDecides = {
+      R"(gencode|-arch[= ]|sm_\d|ARCH_LIST|is_available|getenv|environ|CUDA_HOME)"};
   // Reading it does not make it one of the files that ship.
-  const std::optional<SourceText> script = context.files->Read(NormalPath(context.folder, "setup.py"));
+  const std::optional<SourceText> script =
+      context.files->Read(NormalPath(context.folder, "setup.py"));
   re2::StringPiece sign;
   if (!script || !RE2::PartialMatch(script->text, *kCompiles, &sign)) return;
-  const Place place = script->At(static_cast<int>(std::count(script->text.data(), sign.data(), '\n')));
+  const Place place =
+      script->At(static_cast<int>(std::count(script->text.data(), sign.data(), '\n')));
   const std::optional<std::string> host = Convention("extension", sign.ToString());
   if (!host || RE2::PartialMatch(script->text, *kDecides)) {
-    return context.setup->Doubt(place,
-                                "Cannot tell whether this script compiles its GPU code, or for which GPUs. Gate "
-                                "the built image instead.",
-                                Unresolved::Matters::kAlways);
+    return context.setup->Doubt(
+        place,
+        "Cannot tell whether this script compiles its GPU code, or for which GPUs. Gate "
+        "the built image instead.",
+        Unresolved::Matters::kAlways);
   }
   context.setup->compilations.push_back({.name = "The extension of " + script->start.file,
                                          .bound_to = *host,

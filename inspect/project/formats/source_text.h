@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <string>
 
+#include <map>
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include <map>
 
 namespace gpucompat {
 
@@ -42,7 +42,8 @@ absl::StatusOr<std::string> DecodeText(absl::string_view bytes);
 using Overlay = std::map<std::string, std::string>;
 
 // Every failure is InvalidArgument and names the file.
-absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path, const Overlay& overlay = {});
+absl::StatusOr<SourceText> ReadSource(const std::filesystem::path& path,
+                                      const Overlay& overlay = {});
 
 // InvalidArgument that starts with the place.
 absl::Status ErrorAt(const Place& place, absl::string_view message);

@@ -57,8 +57,8 @@ bool Convert(const toml::node& from, int first_line, int depth, Node& to) {
 
 absl::StatusOr<Node> ParseToml(const SourceText& source) {
   if (CountMarks(source.text, ",=[.") > kMaxTomlMarks) {
-    return ErrorAt({source.start.file},
-                   absl::StrCat("over the limit of ", kMaxTomlMarks, " of the marks , = [ . in TOML"));
+    return ErrorAt({source.start.file}, absl::StrCat("over the limit of ", kMaxTomlMarks,
+                                                     " of the marks , = [ . in TOML"));
   }
   int lines_down = 0;
   for (const absl::string_view line : absl::StrSplit(source.text, '\n')) {
@@ -71,8 +71,8 @@ absl::StatusOr<Node> ParseToml(const SourceText& source) {
   try {
     Node root;
     if (Convert(toml::parse(source.text), source.start.line, 0, root)) return root;
-    return ErrorAt(source.start,
-                   absl::StrCat("it is nested too deeply: the limit is ", kMaxTomlDepth, " levels"));
+    return ErrorAt(source.start, absl::StrCat("it is nested too deeply: the limit is ",
+                                              kMaxTomlDepth, " levels"));
   } catch (const toml::parse_error& error) {
     return SyntaxError(source, static_cast<int>(error.source().begin.line) - 1,
                        absl::StrCat("not valid TOML: ", std::string(error.description())));

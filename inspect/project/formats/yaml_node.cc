@@ -3,13 +3,13 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "inspect/project/formats/node.h"
 #include "re2/re2.h"
 #include "util/marks.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_split.h"
 #include "util/status.h"
 
 namespace gpucompat {
@@ -99,7 +99,8 @@ absl::StatusOr<std::vector<Node>> ParseYamlDocuments(const SourceText& source) {
       absl::StrAppend(&texts.back().text, line, "\n");
     }
     if (texts.size() > kMaxDocuments)
-      return ErrorAt({source.start.file}, absl::StrCat("over the limit of ", kMaxDocuments, " YAML documents"));
+      return ErrorAt({source.start.file},
+                     absl::StrCat("over the limit of ", kMaxDocuments, " YAML documents"));
   }
   std::vector<Node> documents;
   std::int64_t budget = kMaxTreeBytes;

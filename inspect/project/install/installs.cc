@@ -75,13 +75,16 @@ std::optional<PackageTerm> Newest(const std::vector<PackageTerm>& options,
 }
 
 // A publisher's feed may serve a release under its plain version, built for another CUDA line.
-std::optional<Version> CudaOfFeed(const PackageTerm& term, const Request& request, const PickContext& context) {
+std::optional<Version> CudaOfFeed(const PackageTerm& term, const Request& request,
+                                  const PickContext& context) {
   std::vector<std::string> indexes = request.other_indexes;
   indexes.push_back(request.index);
   for (const std::string& index : indexes) {
-    const std::optional<Version> line =
-        Version::Parse(Convention("feed", StrCat(WithoutExtras(term.name), " ", absl::AsciiStrToLower(index))).value_or(""));
-    const auto build = line ? context.matrix->builds().Find(term, context.setup->platform) : std::nullopt;
+    const std::optional<Version> line = Version::Parse(
+        Convention("feed", StrCat(WithoutExtras(term.name), " ", absl::AsciiStrToLower(index)))
+            .value_or(""));
+    const auto build =
+        line ? context.matrix->builds().Find(term, context.setup->platform) : std::nullopt;
     if (build && build->cuda && !line->Covers(build->cuda->value)) return line;
   }
   return std::nullopt;
@@ -187,7 +190,8 @@ std::vector<std::string> VariantsServed(const Matrix& matrix, const Request& req
     if (!VariantOfIndex(index).empty()) locals.push_back(VariantOfIndex(index));
   }
   for (const Version& cuda : matrix.cuda().toolkit_versions()) {
-    if (request.newest_variant && locals[0].empty() && cuda[0] > 9 && cuda <= request.newest_variant->Series())
+    if (request.newest_variant && locals[0].empty() && cuda[0] > 9 &&
+        cuda <= request.newest_variant->Series())
       locals.push_back(StrCat("cu", cuda[0], cuda[1]));
   }
   // Of equal releases pip takes the greatest local version, and any before none.
@@ -195,16 +199,20 @@ std::vector<std::string> VariantsServed(const Matrix& matrix, const Request& req
   return locals;
 }
 
-std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std::vector<std::string>& extras,
+std::vector<PackageTerm> PipOptions(const PackageRequests& requested,
+                                    const std::vector<std::string>& extras,
                                     const PickContext& context, Subject& subject) {
   const Request& lead = *requested.lead;
   const bool has_variants = Convention("variants", requested.package).has_value();
   std::vector<std::string> locals = {lead.specifier.local()};
   if (const std::string served = VariantOfIndex(lead.index);
-      has_variants && !locals[0].empty() && !served.empty() && !absl::StartsWith(locals[0], served) &&
-      lead.other_indexes.empty() && !absl::StrContains(lead.index, ".whl")) {
-    subject.Doubt(lead.place, StrCat("An index of ", served, " builds has no ", requested.package, "+", locals[0], "."),
-                  Matters::kAlways);
+      has_variants && !locals[0].empty() && !served.empty() &&
+      !absl::StartsWith(locals[0], served) && lead.other_indexes.empty() &&
+      !absl::StrContains(lead.index, ".whl")) {
+    subject.Doubt(
+        lead.place,
+        StrCat("An index of ", served, " builds has no ", requested.package, "+", locals[0], "."),
+        Matters::kAlways);
   }
   // "===" admits no local version.
   if (has_variants && locals[0].empty() && !absl::StrContains(lead.specifier.text(), "===")) {
@@ -212,7 +220,8 @@ std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std:
     if (HidesVariant(lead.index) || std::ranges::any_of(lead.other_indexes, HidesVariant)) {
       subject.Doubt(lead.place,
                     StrCat("Cannot tell which build of ", requested.package,
-                           " its indexes serve. Name the build, as in ", requested.package, "==VERSION+cuNNN."),
+                           " its indexes serve. Name the build, as in ", requested.package,
+                           "==VERSION+cuNNN."),
                     Matters::kAlways);
       return {};
     }
@@ -222,7 +231,8 @@ std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std:
   if (lead.lowest) std::ranges::reverse(versions);
   for (const Version& version : versions) {
     for (const std::string& local : locals) {
-      PackageTerm term{.name = WithExtras(requested.package, extras), .version = version, .local = local};
+      PackageTerm term{
+          .name = WithExtras(requested.package, extras), .version = version, .local = local};
       if (absl::StartsWith(local, "rocm") || local == "xpu") term.build.has_gpu_code = false;
       term.build.cuda = CudaOfFeed(term, lead, context);
       options.push_back(std::move(term));
@@ -232,7 +242,8 @@ std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std:
   return options;
 }
 
-std::optional<PackageTerm> PickWithPip(const PackageRequests& requested, const std::vector<std::string>& extras,
+std::optional<PackageTerm> PickWithPip(const PackageRequests& requested,
+                                       const std::vector<std::string>& extras,
                                        const PickContext& context, Subject& subject) {
   const std::vector<PackageTerm> options = PipOptions(requested, extras, context, subject);
   return options.empty() ? std::nullopt : Newest(options, requested, context, subject);

@@ -46,7 +46,8 @@ bool OffersGreaterVariant(const Request& request, const std::optional<PackageTer
 std::vector<std::string> VariantsServed(const Matrix& matrix, const Request& request);
 
 // The terms that pip may take for a framework, the one that it prefers first.
-std::vector<PackageTerm> PipOptions(const PackageRequests& requested, const std::vector<std::string>& extras,
+std::vector<PackageTerm> PipOptions(const PackageRequests& requested,
+                                    const std::vector<std::string>& extras,
                                     const PickContext& context, Subject& subject);
 
 // "cu118", "cpu" or "rocm6.2" for an index that serves one variant; otherwise empty.

@@ -53,7 +53,9 @@ class LibraryResolver {
     AddTorchLibraries();
     for (PackageTerm& package : subject_.stack.packages) {
       std::optional<Build> build = matrix_.builds().Find(package, platform_);
-      if (!build || !build->has_gpu_code || !build->cuda || package.libraries || !build->bound_to.empty() || package.is_dependency) continue;
+      if (!build || !build->has_gpu_code || !build->cuda || package.libraries ||
+          !build->bound_to.empty() || package.is_dependency)
+        continue;
       if (build->source == LibrarySource::kSystem) {
         ResolveSystemBuild(*build, package);
       } else if (!FrameworkOf(package.name).empty()) {
@@ -93,7 +95,8 @@ class LibraryResolver {
     if (provider.on_path) return true;
     if (provider.origin != Origin::kWheel && provider.origin != Origin::kTorch) return false;
     // ONNX Runtime takes the libraries that are loaded already.
-    return SearchesWheels(build) || (has_torch_ && (build.framework == "onnxruntime" || build.may_borrow));
+    return SearchesWheels(build) ||
+           (has_torch_ && (build.framework == "onnxruntime" || build.may_borrow));
   }
 
   bool Fits(const Build& build, const NeededLibrary& library, const Provider& provider) const {

@@ -53,7 +53,8 @@ void SetAsideCpuBuilds(const Matrix& matrix, const ImageContents* image, Subject
   for (const PackageTerm& package : packages) {
     const auto build = matrix.builds().Find(package, subject.stack.platform());
     const bool is_framework = !FrameworkOf(package.name).empty();
-    if (build ? build->has_gpu_code && build->bound_to.empty() : is_framework) on_gpu.emplace(ProjectOf(package.name));
+    if (build ? build->has_gpu_code && build->bound_to.empty() : is_framework)
+      on_gpu.emplace(ProjectOf(package.name));
     if (build && !build->bound_to.empty()) hosts.emplace(build->bound_to);
   }
   if (image != nullptr && !image->cpu_only && !image->framework.empty() &&
@@ -65,10 +66,13 @@ void SetAsideCpuBuilds(const Matrix& matrix, const ImageContents* image, Subject
   subject.framework_is_open |= on_gpu.empty();
   std::erase_if(packages, [&](const PackageTerm& package) {
     const absl::string_view framework = FrameworkOf(package.name);
-    if (on_gpu.empty() || framework.empty() || on_gpu.contains(framework) || hosts.contains(framework)) return false;
+    if (on_gpu.empty() || framework.empty() || on_gpu.contains(framework) ||
+        hosts.contains(framework))
+      return false;
     // A default build may lack GPU code by mishap, as on Arm, and only a framework outranks that.
     if (Convention("variants", package.name) && package.local.empty() &&
-        std::ranges::all_of(on_gpu, [](const std::string& name) { return FrameworkOf(name).empty(); }))
+        std::ranges::all_of(on_gpu,
+                            [](const std::string& name) { return FrameworkOf(name).empty(); }))
       return false;
     subject.Add(v1::SEVERITY_WARNING, "", subject.places[std::string(framework)],
                 StrCat(ToTerm(package), " runs on the CPU only. It is taken for a helper of ",
@@ -84,7 +88,8 @@ void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageConten
   std::optional<PythonChoice> choice = SettledPython(matrix, setup, image, subject);
   if (!choice) choice = setup.allowed_python;
   const bool marked = std::ranges::any_of(setup.requests, [](const Request& request) {
-    return absl::StrContains(request.marker, "python_") && (Convention("framework", request.name) || IsOfKind(request.name, NameKind::kGpu));
+    return absl::StrContains(request.marker, "python_") &&
+           (Convention("framework", request.name) || IsOfKind(request.name, NameKind::kGpu));
   });
   std::vector<std::optional<Version>> pythons;
   const std::vector<Version>& known = matrix.builds().pythons();
@@ -107,10 +112,12 @@ void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageConten
       });
       trial.stack = WithPackage(std::move(trial.stack), term);
     }
-    const auto lacking = std::ranges::count_if(trial.stack.packages, [&](const PackageTerm& package) {
-      return !package.range && !HasWheelFor(matrix, package, trial.stack.platform(), python);
-    });
-    const auto score = std::tuple(installs, lacking == 0 && !trial.stack.packages.empty(), trial.stack.packages.size(), -lacking);
+    const auto lacking =
+        std::ranges::count_if(trial.stack.packages, [&](const PackageTerm& package) {
+          return !package.range && !HasWheelFor(matrix, package, trial.stack.platform(), python);
+        });
+    const auto score = std::tuple(installs, lacking == 0 && !trial.stack.packages.empty(),
+                                  trial.stack.packages.size(), -lacking);
     trial.stack.python = python;
     if (!best || score > best_score) {
       best = std::move(trial);

@@ -18,7 +18,8 @@ namespace {
 
 std::vector<std::string> ExtrasAsked(const PackageRequests& requested) {
   std::set<std::string> extras;
-  for (const Request* request : requested.requests) extras.insert(request->extras.begin(), request->extras.end());
+  for (const Request* request : requested.requests)
+    extras.insert(request->extras.begin(), request->extras.end());
   return {extras.begin(), extras.end()};
 }
 
@@ -28,7 +29,10 @@ Specifier RangeAsked(const PackageRequests& requested) {
     if (!request->specifier.is_any()) texts.push_back(request->specifier.text());
   }
   const Specifier& lead = requested.lead->specifier;
-  return texts.size() < 2 ? lead : Specifier::Parse(absl::StrJoin(texts, ","), Specifier::Notation::kPoetry).value_or(lead);
+  return texts.size() < 2
+             ? lead
+             : Specifier::Parse(absl::StrJoin(texts, ","), Specifier::Notation::kPoetry)
+                   .value_or(lead);
 }
 
 std::string PipName(const PackageTerm& term) { return std::string(WithoutExtras(term.name)); }
@@ -36,7 +40,10 @@ std::string PipName(const PackageTerm& term) { return std::string(WithoutExtras(
 }  // namespace
 
 std::optional<Replay::Terms> Replay::Resolve(const Terms& terms) const {
-  Stack stack{.packages = terms, .python = context_.python, .os = subject_.stack.os, .arch = subject_.stack.arch};
+  Stack stack{.packages = terms,
+              .python = context_.python,
+              .os = subject_.stack.os,
+              .arch = subject_.stack.arch};
   if (image_ != nullptr && image_->glibc) stack.glibc = image_->glibc->value;
   const Question question(matrix(), std::move(stack));
   if (question.size() > Question::kMaxScenarios) return terms;
@@ -46,32 +53,42 @@ std::optional<Replay::Terms> Replay::Resolve(const Terms& terms) const {
   for (const Slot& slot : picked.slots) {
     if (slot.builds.empty() || (slot.term != nullptr && !slot.term->range)) continue;
     const Build& build = *slot.builds[0];
-    const PackageTerm term{.name = slot.term == nullptr && !FrameworkOf(slot.name).empty() ? build.package : std::string(slot.name),
+    const PackageTerm term{.name = slot.term == nullptr && !FrameworkOf(slot.name).empty()
+                                       ? build.package
+                                       : std::string(slot.name),
                            .version = build.version,
                            .local = build.is_default ? "" : build.variant,
                            .is_dependency = slot.is_secondary};
     if (slot.term == nullptr) resolved.push_back(term);
-    if (slot.term != nullptr) resolved[static_cast<std::size_t>(slot.term - question.stack().packages.data())] = term;
+    if (slot.term != nullptr)
+      resolved[static_cast<std::size_t>(slot.term - question.stack().packages.data())] = term;
   }
   return resolved;
 }
 
-std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested, bool keeps_installed) {
+std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested,
+                                             bool keeps_installed) {
   const std::string& package = requested.package;
   const Request& lead = *requested.lead;
   const auto present = installed_.find(package);
-  if (present != installed_.end() && (keeps_installed || requested.is_pinned()) && IsSatisfied(requested, present->second))
+  if (present != installed_.end() && (keeps_installed || requested.is_pinned()) &&
+      IsSatisfied(requested, present->second))
     return present->second.term;
-  if (is_unknown_image_ && present == installed_.end() && IsSatisfied(requested, {})) return std::nullopt;
+  if (is_unknown_image_ && present == installed_.end() && IsSatisfied(requested, {}))
+    return std::nullopt;
   const std::vector<std::string> extras = ExtrasAsked(requested);
-  if (!FrameworkOf(package).empty() && (requested.is_pinned() || lead.lowest || !Convention("variants", package))) {
+  if (!FrameworkOf(package).empty() &&
+      (requested.is_pinned() || lead.lowest || !Convention("variants", package))) {
     Subject unheard;  // InstallFramework names what cannot be told.
     unheard.stack = subject_.stack;
     return PickWithPip(requested, extras, context_, unheard);
   }
-  PackageTerm term{.name = extras.empty() ? package : absl::StrCat(package, "[", absl::StrJoin(extras, ","), "]")};
+  PackageTerm term{.name = extras.empty()
+                               ? package
+                               : absl::StrCat(package, "[", absl::StrJoin(extras, ","), "]")};
   const std::set<Version>& releases = matrix().builds().Releases(package);
-  const auto lowest = std::ranges::find_if(releases, [&](const Version& one) { return requested.Admits(one); });
+  const auto lowest =
+      std::ranges::find_if(releases, [&](const Version& one) { return requested.Admits(one); });
   if (!requested.is_pinned() && !(lead.lowest && lowest != releases.end())) {
     term.range = RangeAsked(requested);
     return term;
@@ -80,13 +97,17 @@ std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested, b
   term.local = absl::AsciiStrToLower(lead.specifier.local());
   if (!term.local.empty()) return term;
   const Package* known = matrix().builds().Find(package);
-  const std::vector<Build>* builds = known == nullptr ? nullptr : known->Listed(term.version, subject_.stack.platform());
-  for (const std::string& local : builds == nullptr ? std::vector<std::string>() : VariantsServed(matrix(), lead)) {
+  const std::vector<Build>* builds =
+      known == nullptr ? nullptr : known->Listed(term.version, subject_.stack.platform());
+  for (const std::string& local :
+       builds == nullptr ? std::vector<std::string>() : VariantsServed(matrix(), lead)) {
     // A list of wheels for one release of their host has its own local versions.
     const auto served = std::ranges::find_if(*builds, [&](const Build& build) {
-      return !local.empty() && (build.variant == local || std::ranges::any_of(lead.other_indexes, [&](const std::string& index) {
-                                  return !build.pip_options.empty() && absl::EndsWith(build.pip_options, index);
-                                }));
+      return !local.empty() &&
+             (build.variant == local ||
+              std::ranges::any_of(lead.other_indexes, [&](const std::string& index) {
+                return !build.pip_options.empty() && absl::EndsWith(build.pip_options, index);
+              }));
     });
     if (served == builds->end() && local != "cpu") continue;
     if (served != builds->end() && !served->is_default) term.local = served->variant;
@@ -97,7 +118,9 @@ std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested, b
 
 // The default index's release of a package with variants stands in until here.
 std::optional<Replay::Terms> Replay::ResolveVariants(const Step& step, Terms asked, Terms picked) {
-  const auto host = std::ranges::find_if(picked, [](const PackageTerm& term) { return Convention("variants", PipName(term)).has_value(); });
+  const auto host = std::ranges::find_if(picked, [](const PackageTerm& term) {
+    return Convention("variants", PipName(term)).has_value();
+  });
   if (host == picked.end()) return picked;
   const std::string package = PipName(*host);
   const auto position = static_cast<std::size_t>(host - picked.begin());
@@ -105,8 +128,9 @@ std::optional<Replay::Terms> Replay::ResolveVariants(const Step& step, Terms ask
   Request any = *step.packages.begin()->second.lead;
   any.specifier = Specifier();
   const PackageRequests requested = step.packages.contains(package) ? step.packages.at(package)
-                                    : step.constraints.contains(package) ? step.constraints.at(package)
-                                                                         : PackageRequests{package, {&any}, &any};
+                                    : step.constraints.contains(package)
+                                        ? step.constraints.at(package)
+                                        : PackageRequests{package, {&any}, &any};
   if (position >= asked.size()) asked.emplace_back();
   PackageTerm& own = asked[std::min(position, asked.size() - 1)];
   for (const PackageTerm& option : PipOptions(requested, {}, context_, subject_)) {
@@ -118,21 +142,25 @@ std::optional<Replay::Terms> Replay::ResolveVariants(const Step& step, Terms ask
   return position < step.packages.size() ? std::optional(picked) : std::nullopt;
 }
 
-Replay::Terms Replay::WithoutSatisfied(const Terms& picked, std::size_t named, const Request& request) const {
+Replay::Terms Replay::WithoutSatisfied(const Terms& picked, std::size_t named,
+                                       const Request& request) const {
   Terms taken(picked.begin(), picked.begin() + static_cast<std::ptrdiff_t>(named));
   for (std::size_t i = 0; i < taken.size() && !request.without_dependencies; ++i) {
-    const auto build = taken[i].range ? std::nullopt : matrix().builds().Find(taken[i], subject_.stack.platform());
+    const auto build =
+        taken[i].range ? std::nullopt : matrix().builds().Find(taken[i], subject_.stack.platform());
     for (const Need& need : build ? build->needs() : std::vector<Need>()) {
       const auto project = [](const PackageTerm& term) { return ProjectOf(term.name); };
       const auto own = std::ranges::find(picked, need.project, project);
       if (own == picked.end() || std::ranges::count(taken, need.project, project) > 0) continue;
       const auto present = installed_.find(std::string(WithoutExtras(need.name)));
       const auto will_do = [&](const std::optional<PackageTerm>& term) {
-        return !term || (term->version.size() < 3 ? need.specifier.Overlaps(term->version) : need.specifier.Contains(term->version));
+        return !term || (term->version.size() < 3 ? need.specifier.Overlaps(term->version)
+                                                  : need.specifier.Contains(term->version));
       };
       const bool stays = present == installed_.end()
                              ? is_unknown_image_ && !need.specifier.Exact()
-                             : request.action != Request::Action::kReinstall && Sees(request, present->second) && will_do(present->second.term);
+                             : request.action != Request::Action::kReinstall &&
+                                   Sees(request, present->second) && will_do(present->second.term);
       if (!stays) taken.push_back(*own);
     }
   }
@@ -161,7 +189,9 @@ std::optional<Replay::Terms> Replay::ResolveStep(const Step& step, bool keeps_in
   }
   if (!picked) return std::nullopt;
   Terms taken = WithoutSatisfied(*picked, named, lead);
-  const bool takes_host = std::ranges::any_of(taken, [](const PackageTerm& term) { return Convention("variants", PipName(term)).has_value(); });
+  const bool takes_host = std::ranges::any_of(taken, [](const PackageTerm& term) {
+    return Convention("variants", PipName(term)).has_value();
+  });
   if (!takes_host) return taken;
   picked = ResolveVariants(step, std::move(asked), *std::move(picked));
   if (!picked) return std::nullopt;
@@ -169,12 +199,15 @@ std::optional<Replay::Terms> Replay::ResolveStep(const Step& step, bool keeps_in
 }
 
 void Replay::Record(const Step& step, const Terms& picked) {
-  const auto first_gpu = std::ranges::find_if(step.packages, [](const auto& entry) { return IsOfKind(entry.first, NameKind::kGpu); });
-  const Request* bringer = (first_gpu == step.packages.end() ? step.packages.begin() : first_gpu)->second.lead;
+  const auto first_gpu = std::ranges::find_if(
+      step.packages, [](const auto& entry) { return IsOfKind(entry.first, NameKind::kGpu); });
+  const Request* bringer =
+      (first_gpu == step.packages.end() ? step.packages.begin() : first_gpu)->second.lead;
   for (const auto& [package, requested] : step.packages) {
     if (FrameworkOf(package).empty()) continue;
     const auto own = std::ranges::find(picked, package, PipName);
-    const bool is_settled = own != picked.end() && !own->range && !requested.is_pinned() && Convention("variants", package);
+    const bool is_settled = own != picked.end() && !own->range && !requested.is_pinned() &&
+                            Convention("variants", package);
     InstallFramework(requested, is_settled ? std::optional(*own) : std::nullopt);
   }
   for (PackageTerm term : picked) {
@@ -194,21 +227,31 @@ void Replay::Record(const Step& step, const Terms& picked) {
 
 bool Replay::RunPip(Step step) {
   // An image's framework comes with its companions.
-  const bool keeps_own = image_ != nullptr && installed_.contains(image_->framework) && installed_[image_->framework].request == nullptr &&
-                         (!step.packages.contains(image_->framework) || IsSatisfied(step.packages[image_->framework], installed_[image_->framework]));
+  const bool keeps_own =
+      image_ != nullptr && installed_.contains(image_->framework) &&
+      installed_[image_->framework].request == nullptr &&
+      (!step.packages.contains(image_->framework) ||
+       IsSatisfied(step.packages[image_->framework], installed_[image_->framework]));
   std::erase_if(step.packages, [&](const auto& entry) {
     const auto& [package, requested] = entry;
-    if (keeps_own && Convention("companion", package) && Convention("follows", package) == image_->framework &&
- !requested.is_pinned() && requested.lead->action == Request::Action::kInstall && Sees(*requested.lead, {}) && requested.Admits(Version{UINT32_MAX}))
+    if (keeps_own && Convention("companion", package) &&
+        Convention("follows", package) == image_->framework && !requested.is_pinned() &&
+        requested.lead->action == Request::Action::kInstall && Sees(*requested.lead, {}) &&
+        requested.Admits(Version{UINT32_MAX}))
       return true;
     // A package of the processor matters only where the matrix has a release that is asked for.
-    return FrameworkOf(package).empty() && !IsOfKind(package, NameKind::kGpu) && requested.lead->specifier.local().empty() &&
-           (std::ranges::none_of(matrix().builds().Releases(package), [&bounds = requested](const Version& one) { return bounds.Admits(one); }) ||
-            (IsOfKind(package, NameKind::kOptional) && requested.lead->specifier.Contains(Version{UINT32_MAX})) ||
+    return FrameworkOf(package).empty() && !IsOfKind(package, NameKind::kGpu) &&
+           requested.lead->specifier.local().empty() &&
+           (std::ranges::none_of(
+                matrix().builds().Releases(package),
+                [&bounds = requested](const Version& one) { return bounds.Admits(one); }) ||
+            (IsOfKind(package, NameKind::kOptional) &&
+             requested.lead->specifier.Contains(Version{UINT32_MAX})) ||
             (IsOfKind(package, NameKind::kLibrary) && !requested.is_pinned()));
   });
   const auto only_frameworks = [&] {
-    return std::ranges::all_of(step.packages, [](const auto& entry) { return !FrameworkOf(entry.first).empty(); });
+    return std::ranges::all_of(step.packages,
+                               [](const auto& entry) { return !FrameworkOf(entry.first).empty(); });
   };
   std::optional<Terms> picked = only_frameworks() ? Terms() : ResolveStep(step, true);
   if (!picked) picked = ResolveStep(step, false);
@@ -224,7 +267,8 @@ bool Replay::RunPip(Step step) {
     rest.packages.erase(open->first);
     if (IsOfKind(open->first, NameKind::kGpu) && !Convention("companion", open->first)) {
       subject_.Doubt(open->second.lead->place,
-                     absl::StrCat("No release of ", open->first, " that the matrix knows can be installed with the rest."),
+                     absl::StrCat("No release of ", open->first,
+                                  " that the matrix knows can be installed with the rest."),
                      Unresolved::Matters::kAlways);
     }
     step = std::move(rest);
@@ -234,7 +278,8 @@ bool Replay::RunPip(Step step) {
   const bool installs = picked.has_value();
   for (const auto& [package, requested] : installs ? decltype(step.packages)() : step.packages) {
     if (!picked) picked.emplace();
-    if (std::optional<PackageTerm> term = TermAsked(requested, false)) picked->push_back(*std::move(term));
+    if (std::optional<PackageTerm> term = TermAsked(requested, false))
+      picked->push_back(*std::move(term));
   }
   Record(step, *picked);
   return installs;

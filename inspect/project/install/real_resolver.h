@@ -41,9 +41,11 @@ class RealResolver {
 
   explicit RealResolver(std::filesystem::path scratch) : scratch_(std::move(scratch)) {}
 
-  void PinStep(const Matrix& matrix, const Target& target, std::vector<Request>& step, Releases& installed, Setup& setup);
+  void PinStep(const Matrix& matrix, const Target& target, std::vector<Request>& step,
+               Releases& installed, Setup& setup);
   // `text` is a requirements file. NotFound if no set of wheels meets it.
-  absl::StatusOr<Releases> Resolve(const std::string& text, const std::string& constraints, bool as_uv, const Target& target);
+  absl::StatusOr<Releases> Resolve(const std::string& text, const std::string& constraints,
+                                   bool as_uv, const Target& target);
   absl::Status Read(const std::string& text, const std::string& name, const Target& target);
 
   std::filesystem::path scratch_;

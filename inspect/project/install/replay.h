@@ -44,7 +44,8 @@ class Replay {
   Step GatherStep(const std::vector<const Request*>& requests);
   bool IsSatisfied(const PackageRequests& requested, const Installed& present) const;
   bool Sees(const Request& request, const Installed& present) const;
-  void InstallFramework(const PackageRequests& requested, const std::optional<PackageTerm>& chosen = std::nullopt);
+  void InstallFramework(const PackageRequests& requested,
+                        const std::optional<PackageTerm>& chosen = std::nullopt);
   void ImplyFramework(const Request& request);
   void MergeJax();
   void NoteJaxParts(const Installed& first, const Installed& second);
@@ -55,8 +56,8 @@ class Replay {
   bool RunPip(Step step);
   // The term for a package as the step asks for it; nothing if it is to be left alone.
   std::optional<PackageTerm> TermAsked(const PackageRequests& requested, bool keeps_installed);
-  // `terms` with releases for their ranges, and then all that they require; nothing if the installer
-  // finds none that go together.
+  // `terms` with releases for their ranges, and then all that they require; nothing if the
+  // installer finds none that go together.
   std::optional<Terms> Resolve(const Terms& terms) const;
   std::optional<Terms> ResolveStep(const Step& step, bool keeps_installed);
   std::optional<Terms> ResolveVariants(const Step& step, Terms asked, Terms picked);

@@ -219,19 +219,23 @@ std::vector<Setup> SplitEnvironments(Setup setup) {
   const auto environment_of = [&](const Request& request) -> std::optional<std::string> {
     if (request.installer == Installer::kSystem) return std::nullopt;
     if (setup.environments.contains(request.prefix) || absl::StrContains(request.prefix, "envs/"))
-      return request.prefix.substr(request.prefix.rfind("envs/") == std::string::npos ? 0 : request.prefix.rfind("envs/"));
+      return request.prefix.substr(
+          request.prefix.rfind("envs/") == std::string::npos ? 0 : request.prefix.rfind("envs/"));
     return std::nullopt;
   };
   std::set<std::string> environments;
   for (const Request& request : setup.requests) {
     const std::optional<std::string> environment = environment_of(request);
-    if (environment && (Convention("framework", request.name) || Convention("conda", request.name) ||
-                        IsOfKind(request.name, NameKind::kGpu)))
+    if (environment &&
+        (Convention("framework", request.name) || Convention("conda", request.name) ||
+         IsOfKind(request.name, NameKind::kGpu)))
       environments.insert(*environment);
   }
   constexpr std::size_t kMostEnvironments = 16;
   if (environments.size() > kMostEnvironments)
-    setup.Doubt(setup.place, StrCat("It has more than ", kMostEnvironments, " environments with GPU packages."), Matters::kAlways);
+    setup.Doubt(setup.place,
+                StrCat("It has more than ", kMostEnvironments, " environments with GPU packages."),
+                Matters::kAlways);
   if (environments.size() < 2 || environments.size() > kMostEnvironments) return {std::move(setup)};
   std::vector<Setup> parts;
   for (const std::string& environment : environments) {

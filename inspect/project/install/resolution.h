@@ -35,7 +35,7 @@ struct Subject {
   std::map<std::string, Request> requests;  // By project, the one that decides its release.
   std::map<int, Version> built_against;     // By a compilation's step, the release of its host.
   std::optional<Version> python;            // That the installers run on, if it is known.
-  Setup setup;                                  // What it was resolved from.
+  Setup setup;                              // What it was resolved from.
   bool has_framework = false;
   bool framework_is_implied = false;  // Only other packages bring it.
   bool framework_is_open = false;     // It is unpinned, or CPU-only and so awaits a GPU build.
@@ -60,7 +60,8 @@ std::vector<Setup> SplitEnvironments(Setup setup);
 // The steps of ResolveSetup, in order. `image` is null if there is none or it is not known.
 void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageContents* image,
                      const Stack& terms, Subject& subject);
-void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageContents* image, Subject& subject);
+void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageContents* image,
+                         Subject& subject);
 void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& subject);
 void ResolveLibraries(const Matrix& matrix, const Setup& setup, const ImageContents* image,
                       Subject& subject);

@@ -36,7 +36,9 @@ bool FindNvcc(const Matrix& matrix, const Setup& setup, const ImageContents* ima
   }
   for (const Provider& provider : FindProviders(matrix, setup, image)) {
     // NVIDIA's wheel of that name has no nvcc before CUDA 13, and no installer looks there.
-    if (provider.origin == Provider::Origin::kWheel || (!provider.Holds("ptxas") && provider.holds != "unknown")) continue;
+    if (provider.origin == Provider::Origin::kWheel ||
+        (!provider.Holds("ptxas") && provider.holds != "unknown"))
+      continue;
     if (provider.origin == Provider::Origin::kImage) return true;
     source.nvcc = provider.cuda;
     return source.nvcc.has_value();
@@ -48,16 +50,19 @@ bool FindNvcc(const Matrix& matrix, const Setup& setup, const ImageContents* ima
 
 }  // namespace
 
-void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageContents* image, Subject& subject) {
+void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageContents* image,
+                         Subject& subject) {
   Stack& stack = subject.stack;
   for (const Compilation& compilation : setup.compilations) {
     SourceBuild source{compilation.name, compilation.bound_to};
     const auto host = std::ranges::find(stack.packages, compilation.bound_to, &PackageTerm::name);
     const auto then = subject.built_against.find(compilation.step);
-    if (host != stack.packages.end() && then != subject.built_against.end() && then->second != host->version)
+    if (host != stack.packages.end() && then != subject.built_against.end() &&
+        then->second != host->version)
       source.built_against = then->second;
     const auto doubt = [&](absl::string_view what) {
-      subject.Doubt(compilation.place, absl::StrCat(compilation.name, " is compiled as it is installed. ", what),
+      subject.Doubt(compilation.place,
+                    absl::StrCat(compilation.name, " is compiled as it is installed. ", what),
                     Unresolved::Matters::kAlways);
     };
     if (!FindNvcc(matrix, setup, image, compilation.image, source)) {
@@ -68,25 +73,31 @@ void ResolveSourceBuilds(const Matrix& matrix, const Setup& setup, const ImageCo
     if (compilation.follows_arch_list && !ParseArchList(compilation.arch_list.text, source)) {
       source.cubins = source.ptx = {};
       if (setup.kind == Setup::Kind::kContainer || !compilation.arch_list.text.empty())
-        doubt("Cannot tell for which GPUs. List their compute capabilities in TORCH_CUDA_ARCH_LIST.");
+        doubt(
+            "Cannot tell for which GPUs. List their compute capabilities in TORCH_CUDA_ARCH_LIST.");
     }
-    if (std::ranges::count(stack.source_builds, source) == 0) stack.source_builds.push_back(std::move(source));
+    if (std::ranges::count(stack.source_builds, source) == 0)
+      stack.source_builds.push_back(std::move(source));
     subject.places["source"] = compilation.place;
-    if (compilation.arch_list.place.line > 0) subject.places["targets"] = compilation.arch_list.place;
+    if (compilation.arch_list.place.line > 0)
+      subject.places["targets"] = compilation.arch_list.place;
   }
   // A source package's setup looks for nvcc even where it then fetches a wheel.
-  const bool skips = std::ranges::any_of(setup.assigned, [](const auto& one) { return Convention("skips", one.first).has_value(); });
+  const bool skips = std::ranges::any_of(
+      setup.assigned, [](const auto& one) { return Convention("skips", one.first).has_value(); });
   for (const PackageTerm& term : stack.packages) {
     const auto request = subject.requests.find(std::string(ProjectOf(term.name)));
     const auto build = term.range ? std::nullopt : matrix.builds().Find(term, stack.platform());
     SourceBuild source{term.name};
-    if (build && build->IsSource() && image != nullptr && !skips && request != subject.requests.end() &&
-        !request->second.carried && FindNvcc(matrix, setup, image, std::nullopt, source))
+    if (build && build->IsSource() && image != nullptr && !skips &&
+        request != subject.requests.end() && !request->second.carried &&
+        FindNvcc(matrix, setup, image, std::nullopt, source))
       stack.source_builds.push_back(std::move(source));
   }
   static const LazyRE2 kGcc = {R"(g(?:cc|\+\+)-(\d+)$)"};
   std::string major;
-  if (!stack.gcc && !setup.compilations.empty() && RE2::PartialMatch(setup.compiler.text, *kGcc, &major)) {
+  if (!stack.gcc && !setup.compilations.empty() &&
+      RE2::PartialMatch(setup.compiler.text, *kGcc, &major)) {
     stack.gcc = Version::Parse(major);
     subject.places["gcc"] = setup.compiler.place;
   }

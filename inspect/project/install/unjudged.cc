@@ -23,19 +23,26 @@ void CheckLocalVersion(const PackageTerm& term, const Build& host, Subject& subj
   std::array<std::string, 6> parts;
   std::string fault;
   std::string found;
-  if (RE2::PartialMatch(term.local, *kRelease, parts.data(), &parts[1], &parts[2], &parts[3], &parts[4], &parts[5])) {
-    const std::string series = absl::StrCat(parts[0], parts[2], parts[4], ".", parts[1], parts[3], parts[5]);
-    if (Version::Parse(series) != host.version.Series()) fault = absl::StrCat(TitleOf(host.framework), " ", series);
+  if (RE2::PartialMatch(term.local, *kRelease, parts.data(), &parts[1], &parts[2], &parts[3],
+                        &parts[4], &parts[5])) {
+    const std::string series =
+        absl::StrCat(parts[0], parts[2], parts[4], ".", parts[1], parts[3], parts[5]);
+    if (Version::Parse(series) != host.version.Series())
+      fault = absl::StrCat(TitleOf(host.framework), " ", series);
   } else {
     return;
   }
-  if (host.cuda && RE2::PartialMatch(term.local, *kCuda, &found) && found != absl::StrCat(host.cuda->value[0]))
+  if (host.cuda && RE2::PartialMatch(term.local, *kCuda, &found) &&
+      found != absl::StrCat(host.cuda->value[0]))
     fault = "CUDA " + found;
-  if (!host.abi.value.empty() && RE2::PartialMatch(term.local, *kAbi, &found) && (found == "true") != (host.abi.value == "cxx11"))
+  if (!host.abi.value.empty() && RE2::PartialMatch(term.local, *kAbi, &found) &&
+      (found == "true") != (host.abi.value == "cxx11"))
     fault = "the other C++ ABI";
   if (fault.empty()) return;
-  subject.Add(v1::SEVERITY_ERROR, cause::kExtensionMismatch, subject.places[std::string(ProjectOf(term.name))],
-              absl::StrCat("By its name, this wheel of ", term.name, " is built for ", fault, ", and does not load beside ", host.Label(), "."));
+  subject.Add(v1::SEVERITY_ERROR, cause::kExtensionMismatch,
+              subject.places[std::string(ProjectOf(term.name))],
+              absl::StrCat("By its name, this wheel of ", term.name, " is built for ", fault,
+                           ", and does not load beside ", host.Label(), "."));
 }
 
 }  // namespace
@@ -43,9 +50,11 @@ void CheckLocalVersion(const PackageTerm& term, const Build& host, Subject& subj
 void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& subject) {
   const Platform platform = subject.stack.platform();
   for (const PackageTerm& host : subject.stack.packages) {
-    const auto build = Convention("variants", host.name) ? matrix.builds().Find(host, platform) : std::nullopt;
+    const auto build =
+        Convention("variants", host.name) ? matrix.builds().Find(host, platform) : std::nullopt;
     for (const PackageTerm& term : subject.stack.packages) {
-      if (build && !term.local.empty() && !matrix.builds().Find(term, platform)) CheckLocalVersion(term, *build, subject);
+      if (build && !term.local.empty() && !matrix.builds().Find(term, platform))
+        CheckLocalVersion(term, *build, subject);
     }
   }
   const MarkerContext markers{setup.platform, subject.stack.python};
@@ -53,7 +62,8 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
   for (const Request& request : setup.requests) {
     if (request.action == Request::Action::kRemove) {
       installed.erase(request.name);
-    } else if (request.action != Request::Action::kConstrain && MarkerHolds(request.marker, markers) != false) {
+    } else if (request.action != Request::Action::kConstrain &&
+               MarkerHolds(request.marker, markers) != false) {
       installed[request.name] = &request;
     }
   }
@@ -61,15 +71,21 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
   for (const auto& [name, request] : installed) {
     const bool is_pip = request->installer == Installer::kPip;
     if (is_pip && Convention("later", name)) {
-      subject.Add(v1::SEVERITY_WARNING, "", request->place,
-                  absl::StrCat(name, " compiles each of its GPU operations when that is first used, and then needs ", *Convention("later", name), ". That was not judged."));
-    } else if (!is_pip && IsOfKind(name, NameKind::kGpu) && !Convention("companion", name) && !request->indirect) {
+      subject.Add(
+          v1::SEVERITY_WARNING, "", request->place,
+          absl::StrCat(
+              name, " compiles each of its GPU operations when that is first used, and then needs ",
+              *Convention("later", name), ". That was not judged."));
+    } else if (!is_pip && IsOfKind(name, NameKind::kGpu) && !Convention("companion", name) &&
+               !request->indirect) {
       // conda's solver itself matches a companion to its framework.
-      subject.Doubt(request->place,
-                    absl::StrCat(name, " is not judged: the matrix knows only the builds that pip installs."),
-                    Unresolved::Matters::kAlways);
-    } else if (is_pip && !request->locked && !request->without_dependencies && FrameworkOf(name).empty() &&
-               !IsOfKind(name, NameKind::kGpu) && matrix.builds().Find(name) == nullptr) {
+      subject.Doubt(
+          request->place,
+          absl::StrCat(name, " is not judged: the matrix knows only the builds that pip installs."),
+          Unresolved::Matters::kAlways);
+    } else if (is_pip && !request->locked && !request->without_dependencies &&
+               FrameworkOf(name).empty() && !IsOfKind(name, NameKind::kGpu) &&
+               matrix.builds().Find(name) == nullptr) {
       unread.push_back(name);
     }
   }
@@ -79,7 +95,8 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
     return meaning && *meaning != "compiler";
   });
   for (Unresolved& line : subject.unresolved) {
-    if (compiles && line.matters == Unresolved::Matters::kNever && absl::StrContains(line.message, "git+"))
+    if (compiles && line.matters == Unresolved::Matters::kNever &&
+        absl::StrContains(line.message, "git+"))
       line.matters = Unresolved::Matters::kAlways;
   }
   constexpr std::size_t kMostNamed = 40;
@@ -88,7 +105,9 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
     unread.resize(kMostNamed);
     unread.push_back(absl::StrCat(count - kMostNamed, " more"));
   }
-  subject.Doubt(setup.place, absl::StrCat("Not looked into: ", JoinWords(unread), ". --resolve asks the installer what they bring."),
+  subject.Doubt(setup.place,
+                absl::StrCat("Not looked into: ", JoinWords(unread),
+                             ". --resolve asks the installer what they bring."),
                 Unresolved::Matters::kNever);
 }
 

@@ -9,13 +9,13 @@
 #include "absl/strings/strip.h"
 #include "inspect/project/conventions.h"
 #include "inspect/project/formats/conda.h"
+#include "inspect/project/formats/pipfile.h"
+#include "inspect/project/formats/pixi.h"
 #include "inspect/project/formats/python_project.h"
 #include "inspect/project/shell/command_words.h"
 #include "inspect/project/shell/installer_settings.h"
 #include "inspect/project/shell/shell.h"
 #include "re2/re2.h"
-#include "inspect/project/formats/pipfile.h"
-#include "inspect/project/formats/pixi.h"
 
 namespace gpucompat {
 namespace {
@@ -103,7 +103,7 @@ void InstallProject(const ShellCommand& command, const CommandWords& words, cons
   ProjectSelection selection{.all_extras = words.Has("--all-extras --all-groups"),
                              .locked = true,
                              .without_project = words.Has("--no-install-project --no-root"),
- .no_sources = words.Has("--no-sources"),
+                             .no_sources = words.Has("--no-sources"),
                              .default_groups = !words.Has("--no-default-groups --no-group"),
                              .lock_file = lock};
   for (const std::string& list :
@@ -113,7 +113,8 @@ void InstallProject(const ShellCommand& command, const CommandWords& words, cons
     }
   }
   for (const CommandWords::Option& option : words.options()) {
-    if (option.Is("--extra --extras -E --group --with")) shell.setup.extras_used.push_back(option.value);
+    if (option.Is("--extra --extras -E --group --with"))
+      shell.setup.extras_used.push_back(option.value);
   }
   ReadContext context = shell.Context();
   context.folder = NormalPath(context.folder, words.Value("--project --directory -C"));
@@ -228,7 +229,8 @@ void RunConda(const ShellCommand& command, Shell& shell) {
   }
   std::string prefix = words.Value("-p --prefix");
   if (!prefix.empty()) prefix = NormalPath(shell.scope.folder, prefix);
-  if (prefix.empty() && !IsOneOf(environment, "base root") && !environment.empty()) prefix = "envs/" + environment;
+  if (prefix.empty() && !IsOneOf(environment, "base root") && !environment.empty())
+    prefix = "envs/" + environment;
   for (std::size_t i = first; i < shell.setup.requests.size(); ++i)
     shell.setup.requests[i].prefix = prefix;
   DoubtUnmodelledOptions("conda", words.options(), first, shell.setup);
@@ -298,7 +300,8 @@ void RunModule(const ShellCommand& command, Shell& shell) {
 void RunWorkspaceTool(const ShellCommand& command, Shell& shell) {
   CommandWords words(command.arguments(), "-e --environment --manifest-path --python", true);
   const std::string verb = words.Shift();
-  const CommandWords rest(words.operands(), "-e --environment --manifest-path --python", verb == "run");
+  const CommandWords rest(words.operands(), "-e --environment --manifest-path --python",
+                          verb == "run");
   const bool is_pixi = command.program() == "pixi";
   const bool installs = IsOneOf(verb, is_pixi ? "install run shell-hook" : "install sync");
   ReadContext context = shell.Context();
@@ -306,11 +309,15 @@ void RunWorkspaceTool(const ShellCommand& command, Shell& shell) {
     context = context.Beside(NormalPath(context.folder, manifest));
   Request model = shell.setup.NextStep(Installer::kPip);
   model.prefix = PrefixOf(command, shell);
-  const std::string environment = rest.Has("-e --environment") ? rest.Value("-e --environment") : "default";
+  const std::string environment =
+      rest.Has("-e --environment") ? rest.Value("-e --environment") : "default";
   const bool adds = IsOneOf(verb, "add update upgrade") || rest.Has("-a --all --categories") ||
                     (verb == "install" && !rest.operands().empty());
-  if (adds || (installs && !(is_pixi ? ReadPixiEnvironment(environment, context) : ReadPipfile(model, context)))) {
-    shell.setup.Doubt(command.place(), absl::StrCat("Cannot tell what ", command.Quoted(), " installs."), Matters::kAlways);
+  if (adds || (installs && !(is_pixi ? ReadPixiEnvironment(environment, context)
+                                     : ReadPipfile(model, context)))) {
+    shell.setup.Doubt(command.place(),
+                      absl::StrCat("Cannot tell what ", command.Quoted(), " installs."),
+                      Matters::kAlways);
   }
   if (verb != "run" || rest.operands().empty()) return;
   ShellCommand inner = command;
@@ -338,7 +345,8 @@ void RunPython(const ShellCommand& command, Shell& shell) {
       NoteEnvironment(CommandWords(inner.arguments(), "-p --python --prompt"), shell);
     }
   } else if (absl::StrContains(text, "setup.py install") ||
-             absl::StrContains(text, "setup.py develop") || absl::StrContains(text, "setup.py build_ext") ||
+             absl::StrContains(text, "setup.py develop") ||
+             absl::StrContains(text, "setup.py build_ext") ||
              absl::StrContains(text, "setup.py bdist_wheel")) {
     ReadPipArguments({{".", command.place()}}, shell.setup.NextStep(Installer::kPip),
                      shell.Context());

@@ -329,7 +329,8 @@ void RunScript(const SourceText& script, Shell& shell) {
   ScriptRunner(Tokenize(script), shell).Run();
 }
 
-Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform, const Overlay& overlay) {
+Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform,
+                    const Overlay& overlay) {
   static const LazyRE2 kGpuType = {
       R"((?m)^#SBATCH\s[^#\n]*(?:--gres[= ]"?gpu:|--gpus(?:-per-\w+)?[= ]|-G ?)([A-Za-z][\w-]*))"};
   static const LazyRE2 kImage = {R"((?m)^#SBATCH\s[^#\n]*--container-image[= ]"?([^\s"]+))"};

@@ -81,6 +81,7 @@ void NotePythonScript(const ShellCommand& command, Shell& shell);
 bool RunInstaller(const ShellCommand& command, Shell& shell);
 
 // A script for Slurm or another batch scheduler.
-Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform, const Overlay& overlay);
+Setup ReadJobScript(const SourceText& script, const std::string& project_folder, Platform platform,
+                    const Overlay& overlay);
 
 }  // namespace gpucompat

@@ -169,7 +169,8 @@ void MoveFiles(const ShellCommand& command, Shell& shell) {
     shell.setup.python = {Specifier::Series(*Version::Parse(version)), command.place()};
   }
   static const LazyRE2 kGcc = {R"(\b(g(?:cc|\+\+)-\d+)\s)"};
-  if (IsOneOf(command.program(), "ln update-alternatives alternatives") && RE2::PartialMatch(text, *kGcc, &version))
+  if (IsOneOf(command.program(), "ln update-alternatives alternatives") &&
+      RE2::PartialMatch(text, *kGcc, &version))
     shell.setup.compiler = {version, command.place()};
   const CommandWords words(command.arguments(), "");
   if (IsOneOf(command.program(), "cp mv") && words.operands().size() == 2) {
@@ -207,7 +208,8 @@ void RunContainer(const ShellCommand& command, Shell& shell) {
       shell.setup.image = {std::string(absl::StripPrefix(word, "docker://")), place};
       return;
     }
-    if (absl::EndsWith(word, ".sif") || absl::EndsWith(word, ".simg")) shell.setup.image_file = word;
+    if (absl::EndsWith(word, ".sif") || absl::EndsWith(word, ".simg"))
+      shell.setup.image_file = word;
   }
   shell.setup.Doubt(command.place(), "The job runs in a container whose contents are not known.",
                     Matters::kAlways);
