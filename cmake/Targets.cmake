@@ -12,6 +12,8 @@ add_library(gpucompat_options INTERFACE)
 target_include_directories(gpucompat_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(gpucompat_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
+  # A batch includes its files by their full paths, which would keep clones from sharing a cache.
+  -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=
   # In a batch, these two would be about the other files.
   $<IF:$<BOOL:${GPUCOMPAT_UNITY}>,$<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>,-Wshadow>
   $<$<BOOL:${GPUCOMPAT_WERROR}>:-Werror>)
