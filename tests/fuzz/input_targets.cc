@@ -23,7 +23,9 @@
 #include "inspect/log/scanner.h"
 #include "inspect/project/discovery.h"
 #include "inspect/project/formats/conda.h"
-#include "inspect/project/formats/dockerfile.h"
+#include "inspect/project/formats/deployments.h"
+#include "inspect/project/formats/pipfile.h"
+#include "inspect/project/formats/pixi.h"
 #include "inspect/project/formats/python_project.h"
 #include "inspect/project/install/resolution.h"
 #include "inspect/project/shell/shell.h"
@@ -160,7 +162,8 @@ template <typename Reader>
 void ReadProjectFile(const std::string& input, const std::string& name, const Reader& read) {
   const absl::StatusOr<std::string> text = DecodeText(input);
   if (!text.ok() || text->empty()) return;
-  FileView files = FileView::OfContainer();
+  const Overlay none;
+  FileView files = FileView::OfContainer(&none);
   const std::vector<Member> members = SplitMembers(*text, name);
   for (const Member& member : members) {
     files.Write(NormalPath("/", member.name), {member.content, {member.name, 1}});
@@ -184,17 +187,34 @@ void FuzzConda(const std::string& input) {
   });
 }
 
-// With uv.lock, poetry.lock and setup.py.
+// With the lock files, setup.py and setup.cfg.
 void FuzzPythonProject(const std::string& input) {
-  ReadProjectFile(input, "pyproject.toml", [](const SourceText&, const ReadContext& where) {
+  ReadProjectFile(input, "pyproject.toml", [](const SourceText& text, const ReadContext& where) {
     ReadPythonProject({.extras = ProjectExtras(where), .locked = true},
                       where.setup->NextStep(Installer::kPip), where);
+    ReadPixiEnvironment("default", where);
+    ReadPipfile(where.setup->NextStep(Installer::kPip), where);
+    ReadPylock(text, where.setup->NextStep(Installer::kPip), *where.setup);
   });
 }
 
 void FuzzDockerfile(const std::string& input) {
   ReadProjectFile(input, "Dockerfile", [](const SourceText& text, const ReadContext& where) {
-    *where.setup = ReadDockerfile(text, {}).value_or(Setup());
+    const Overlay none;
+    *where.setup = ReadDockerfile(text, {.overlay = &none}).value_or(Setup());
+  });
+}
+
+void FuzzDeployment(const std::string& input) {
+  ReadProjectFile(input, "/absent/file", [](const SourceText& text, const ReadContext& where) {
+    const Overlay none;
+    const BuildOptions options{.overlay = &none};
+    *where.setup = ReadApptainer(text, options).value_or(Setup());
+    if (const auto cog = ReadCog(text, options); cog.ok()) where.setup->Append(cog->setup);
+    for (const auto read : {ReadCompose, ReadKubernetes}) {
+      const absl::StatusOr<std::vector<Workload>> workloads = read(text, options);
+      if (workloads.ok() && !workloads->empty()) *where.setup = workloads->front().setup;
+    }
   });
 }
 
@@ -401,6 +421,7 @@ void FuzzProbeResults(const std::string& input) {
 
 Targets AllTargets() {
   return {{"conda", FuzzConda},
+          {"deployment", FuzzDeployment},
           {"dockerfile", FuzzDockerfile},
           {"elf", FuzzElf},
           {"fact_table", FuzzFactTable},

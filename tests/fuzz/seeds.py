@@ -10,6 +10,7 @@ from samples import field
 
 ROOT = Path(__file__).resolve().parents[2]
 CPP_STRING = r'R"\((?s:.*?)\)"|(?:"(?:[^"\\\n]|\\.)*"\s*)+'
+BESIDE_PYPROJECT = "uv.lock poetry.lock setup.py setup.cfg pixi.toml pixi.lock Pipfile Pipfile.lock"
 
 
 def read(pattern):
@@ -153,6 +154,7 @@ def all_seeds():
     specifiers = read("tests/matrix/specifier_test.cc")[0] + read("tests/matrix/version_test.cc")[0]
     return {
         "conda": with_includes(r"(env|conda).*\.(ya?ml|txt)$"),
+        "deployment": alone(r"(compose|cog|serve|job|pod)\.ya?ml|\.def$"),
         "dockerfile": alone("Dockerfile"),
         "document": [body for _, body in pages() if not body.startswith("{")],
         "elf": [
@@ -187,7 +189,8 @@ def all_seeds():
             "compared\t1e-7\t1e-5\ty\nfree\t10\ndetail\ta\ndouble\nend\tdone\n"
         ],
         "python_project": with_includes(r"pyproject\.toml")
-        + [f"--- {name}\n{text}" for name in ("uv.lock", "poetry.lock") for text in alone(name)],
+        + alone("pylock")
+        + [f"--- {name}\n{text}" for name in BESIDE_PYPROJECT.split() for text in alone(name + "$")],
         "requests": [b"check\n" + b"".join(field(1, t) for t in stack) for stack in stacks[::12]]
         + [b"diagnose\n" + field(1, logs[0]), b"diagnose\n" + field(3, field(1, sighting))]
         + [b"solve\n" + field(1, "cuda") + field(2, "tensorflow=2.11")]

@@ -6,3 +6,6 @@ gpucompat_test(gate_test
 gpucompat_test(gate_service_test SOURCES service_test.cc ../fleet/runs.cc
   DEPS test_database test_driver test_service
   PROGRAMS gpucompat gpucompat-serve gpucompat-token)
+
+deployment_test(gate_since_test since_test.py)
+deployment_test(gate_installers_test installers_test.py shipped)

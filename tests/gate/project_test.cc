@@ -1,9 +1,11 @@
 // Whole projects through the program. Each case in projects/*.txt is a title after "=== ", then
-// "run ARGUMENTS", "exit CODE", "has TEXT" and "lacks TEXT", then files after "--- NAME".
+// "run ARGUMENTS", "exit CODE", "has TEXT" and "lacks TEXT", then files after "--- NAME". With
+// "mended", the commands of the first fix are run too, after which the project must pass.
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "nlohmann/json.hpp"
 #include "tests/support/support.h"
 #include "util/files.h"
 
@@ -19,6 +21,7 @@ struct Case {
   std::vector<std::string> has;
   std::vector<std::string> lacks;
   std::vector<std::pair<std::string, std::string>> files;
+  bool is_mended = false;
 };
 
 std::vector<Case> ReadCases(const std::string& name) {
@@ -43,6 +46,8 @@ std::vector<Case> ReadCases(const std::string& name) {
       current.has.emplace_back(line);
     } else if (absl::ConsumePrefix(&line, "lacks ")) {
       current.lacks.emplace_back(line);
+    } else if (line == "mended") {
+      current.is_mended = true;
     }
   }
   return cases;
@@ -60,14 +65,26 @@ std::string AsPowerShellSaves(const std::string& text) {
   return wide;
 }
 
+ProcessResult RunGate(const test::TempDir& folder, std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {test::ProgramPath("gpucompat"), "gate"});
+  return test::Must(RunProcess({.arguments = std::move(arguments),
+                                .inherit_environment = false,
+                                .directory = folder.path()}));
+}
+
 ProcessResult RunCase(const Case& one, std::string (*save)(const std::string&)) {
   const test::TempDir folder;
   for (const auto& [name, content] : one.files) folder.Write(name, save(content));
-  Command command{.arguments = {test::ProgramPath("gpucompat"), "gate"},
-                  .inherit_environment = false,
-                  .directory = folder.path()};
-  command.arguments.insert(command.arguments.end(), one.arguments.begin(), one.arguments.end());
-  return test::Must(RunProcess(command));
+  ProcessResult result = RunGate(folder, one.arguments);
+  if (!one.is_mended || save == AsPowerShellSaves) return result;
+  std::vector<std::string> as_json = one.arguments;
+  as_json.emplace_back("--format=json");
+  const auto reply = nlohmann::json::parse(RunGate(folder, as_json).out);
+  for (const auto& command : reply.at("fixes").at(0).at("commands"))
+    test::Must(RunProcess({.arguments = {"sh", "-c", command}, .directory = folder.path()}));
+  const ProcessResult after = RunGate(folder, one.arguments);
+  EXPECT_EQ(after.exit_code, 0) << result.out << after.out;
+  return result;
 }
 
 class Projects : public testing::TestWithParam<const char*> {};
@@ -97,7 +114,7 @@ TEST_P(Projects, GetTheSameWhenSavedOnWindows) {
 
 INSTANTIATE_TEST_SUITE_P(Gate, Projects,
                          testing::Values("dockerfiles", "environments", "installers", "containers",
-                                         "policies"),
+                                         "policies", "deployments", "packages"),
                          [](const auto& parameter) { return parameter.param; });
 
 TEST(Gate, StopsOnFilesThatNeverEnd) {

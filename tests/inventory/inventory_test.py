@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-PROGRAM = Path(os.environ["GPUCOMPAT_BIN"], "gpucompat")
+PROGRAM = Path(os.environ["GPUCOMPAT_BUILD"], "bin/gpucompat")
 SAMPLES = {
     folder.name: next(file for file in folder.iterdir() if file.name != "expected.json")
     for folder in (Path(__file__).parent / "samples").iterdir()
