@@ -31,24 +31,32 @@ std::string OnDriver(int part, absl::string_view relation, std::int64_t value) {
       relation, std::array{value});
 }
 
-// Labels compare only as whole numbers, so a version takes a term for each of its parts. Equality
-// is two bounds, since a label may have a leading zero.
-std::vector<Term> Bound(const std::string& text, bool is_lower) {
-  if (text.empty()) return {{}};
-  const Version bound = VersionCell(text);
-  const int last = bound[2] > 0 ? 2 : bound[1] > 0 ? 1 : 0;
-  std::vector<Term> terms;
-  Term equal;
-  for (int part = 0; part <= last; ++part) {
-    const std::int64_t value = bound[part];
-    terms.push_back(equal);
-    terms.back().push_back(is_lower ? OnDriver(part, "Gt", part == last ? value - 1 : value)
-                                    : OnDriver(part, "Lt", value));
-    if (part == 0) equal.push_back(OnDriver(part, "In", value));
-    if (part > 0)
-      equal.insert(equal.end(), {OnDriver(part, "Gt", value - 1), OnDriver(part, "Lt", value + 1)});
+using Bound = std::optional<Version>;
+
+// Adds the drivers from `from` to below `below` whose parts before `part` are fixed by `equal`.
+// Labels compare only as whole numbers, so each part of a bound takes a term of its own.
+void AddDriverTerms(const Bound& from, const Bound& below, int part, const Term& equal,
+                    std::vector<Term>& terms) {
+  const auto has_more = [&](const Bound& bound) {
+    return bound && *bound > bound->Prefix(part + 1) && part < 2;
+  };
+  const auto descend = [&](const Bound& low, const Bound& high) {
+    const std::int64_t value = (*(low ? low : high))[part];
+    Term longer = equal;
+    // A later part may have a leading zero, and then equals no plain number.
+    longer.push_back(part == 0 ? OnDriver(part, "In", value) : OnDriver(part, "Lt", value + 1));
+    if (part > 0 && value > 0) longer.push_back(OnDriver(part, "Gt", value - 1));
+    AddDriverTerms(low, high, part + 1, longer, terms);
+  };
+  if (from && below && part < 2 && (*from)[part] == (*below)[part]) return descend(from, below);
+  const std::int64_t first = !from ? 0 : std::int64_t{(*from)[part]} + (has_more(from) ? 1 : 0);
+  if (!below || first < (*below)[part]) {
+    Term& term = terms.emplace_back(equal);
+    if (first > 0) term.push_back(OnDriver(part, "Gt", first - 1));
+    if (below) term.push_back(OnDriver(part, "Lt", (*below)[part]));
   }
-  return terms;
+  if (has_more(from)) descend(from, std::nullopt);
+  if (has_more(below)) descend(std::nullopt, below);
 }
 
 // Majors that have the same minors share a term.
@@ -72,9 +80,9 @@ std::vector<Term> GpuTerms(const Matrix& matrix, const v1::HostRange& range) {
       continue;
     const std::string label =
         absl::StrReplaceAll(board.name, {{" ", "-"}, {"(", ""}, {")", ""}, {"/", "-"}});
-    others.insert(absl::StartsWith(label, "NVIDIA") || absl::StartsWith(label, "Quadro")
-                      ? label
-                      : "NVIDIA-" + label);
+    const bool has_maker = absl::StartsWith(label, "NVIDIA") || absl::StartsWith(label, "Quadro");
+    for (const char* slicing : {"", "-SHARED"})
+      others.insert(StrCat(has_maker ? "" : "NVIDIA-", label, slicing));
   }
   std::vector<Term> terms;
   for (const auto& [own, list] : majors) {
@@ -95,14 +103,15 @@ std::string NodeAffinity(const Matrix& matrix, const v1::NeedsResponse& needs) {
       "affinity:\n  nodeAffinity:\n    requiredDuringSchedulingIgnoredDuringExecution:\n      "
       "nodeSelectorTerms:\n";
   for (const v1::HostRange& range : needs.hosts()) {
+    std::vector<Term> drivers;
+    AddDriverTerms(Version::Parse(range.driver_from()), Version::Parse(range.driver_below()), 0, {},
+                   drivers);
     for (const Term& gpu : GpuTerms(matrix, range)) {
-      for (const Term& from : Bound(range.driver_from(), true)) {
-        for (const Term& below : Bound(range.driver_below(), false)) {
-          text += "        - matchExpressions:\n";
-          for (const Term* part : {&gpu, &from, &below}) {
-            for (const std::string& expression : *part)
-              absl::StrAppend(&text, "            - ", expression, "\n");
-          }
+      for (const Term& driver : drivers) {
+        text += "        - matchExpressions:\n";
+        for (const Term* part : {&gpu, &driver}) {
+          for (const std::string& expression : *part)
+            absl::StrAppend(&text, "            - ", expression, "\n");
         }
       }
     }

@@ -228,6 +228,7 @@ sources:
   - name: wheels-add-ons
     packages:
       - {name: torchaudio, versions: ">0.13.1"}
+      - {name: torchcodec}
       - {name: xformers}
       - {name: ctranslate2, versions: ">3.2.0"}
       - {name: bitsandbytes, versions: ">0.35.4"}

@@ -65,6 +65,15 @@ class Editor {
     });
   }
 
+  // A patch number goes with its series.
+  bool ChangePython(const Place& place, const Version& before, const Version& after) {
+    const RE2 release(
+        StrCat(R"(()", RE2::QuoteMeta(before.Series().ToString()), R"((?:\.\d+)?)\b)"));
+    std::string written = before.Series().ToString();
+    RE2::PartialMatch(LineAt(place), release, &written);
+    return Replace(place, written, after.Series().ToString());
+  }
+
   bool ChangePackages(const std::vector<const Build*>& builds, const Stack& stack) {
     std::vector<std::string> unnamed;  // They need a line of their own.
     std::string index;
@@ -237,13 +246,20 @@ void RestateFix(const Matrix& matrix, const Subject& subject, const Overlay& ove
     return std::ranges::count(fix.actions(), build->framework, &v1::Action::name) == 0;
   });
   const bool changes_image = std::ranges::count(fix.actions(), "image", &v1::Action::name) > 0;
-  if (std::ssize(builds) + (changes_image ? 1 : 0) != fix.actions_size()) return;
+  const bool changes_python = std::ranges::count(fix.actions(), "python", &v1::Action::name) > 0;
+  if (std::ssize(builds) + (changes_image ? 1 : 0) + (changes_python ? 1 : 0) != fix.actions_size())
+    return;
   Editor editor(subject, overlay);
   const Mention& image = subject.setup.image;
+  const auto python = subject.places.find("python");
   if ((!changes_image || editor.Replace(image.place, image.text, stack->image)) &&
+      (!changes_python || changes_image ||
+       (python != subject.places.end() && subject.python && stack->python &&
+        editor.ChangePython(python->second, *subject.python, *stack->python))) &&
       (builds.empty() || editor.ChangePackages(builds, *stack)) && editor.Finish(mends, fix))
     return;
-  const Commands commands = changes_image ? Commands() : AddCommands(subject, builds, *stack);
+  const Commands commands =
+      changes_image || changes_python ? Commands() : AddCommands(subject, builds, *stack);
   if (!commands.empty()) fix.mutable_commands()->Assign(commands.begin(), commands.end());
 }
 
@@ -286,12 +302,12 @@ void RestateAsEdits(const Matrix& matrix, const Subject& subject, const std::vec
     std::erase_if(capabilities,
                   [&](const std::string& one) { return absl::StrContains(list.text, one); });
     if (list.text.empty() || capabilities.empty()) continue;
-    // An unquoted list has one entry, and gets its quotes here.
+    // In a shell, a list of one entry may lack the quotes that a longer one needs.
     const std::string longer = StrCat(list.text, ";", absl::StrJoin(capabilities, ";"));
     const std::string summary =
         StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "), " too");
-    if (offer(list.place, "=" + list.text, StrCat("=\"", longer, "\""), summary) ||
-        offer(list.place, list.text, longer, summary))
+    if (offer(list.place, list.text, longer, summary) ||
+        offer(list.place, list.text, StrCat("\"", longer, "\""), summary))
       return;
   }
 }

@@ -48,7 +48,7 @@ class HostGrid {
       needs.add_compute_capabilities(gpus_[gpu].capability.ToString());
     }
     if (served.empty()) return needs;
-    BoundDrivers(needs);
+    BoundDrivers(gpus_[served.front()], needs);
     for (const auto& [name, edge, beyond] :
          {std::tuple("oldest_gpu", served.front(), served.front() - 1),
           {"newest_gpu", served.back(), served.back() + 1}}) {
@@ -101,7 +101,8 @@ class HostGrid {
     for (const Question& software : questions_) {
       Stack stack = software.stack();
       std::tie(stack.driver, stack.gpus) = std::tie(host.driver, host.gpus);
-      if (host.glibc) stack.glibc = host.glibc;
+      // The stricter of the two, whose reason is then named.
+      if (!stack.image.empty() && !stack.runtime) stack.runtime = ContainerRuntime::kLegacy;
       const Question question(matrix_, std::move(stack));
       std::vector<Ground> grounds;
       Judge(question, &grounds);
@@ -144,7 +145,7 @@ class HostGrid {
     if (!bound.reason().empty()) *needs.add_bounds() = std::move(bound);
   }
 
-  void BoundDrivers(v1::NeedsResponse& needs) const {
+  void BoundDrivers(const Gpu& oldest, v1::NeedsResponse& needs) const {
     const std::vector<Version>& all = matrix_.drivers().Thresholds(platform_.driver_os());
     std::vector<const Version*> working;
     for (const Version& driver : all) {
@@ -153,7 +154,9 @@ class HostGrid {
     if (working.empty()) return;
     needs.set_driver(working[0]->ToString());
     if (working[0] != all.data())
-      AddBound("driver", *working[0], {.driver = working[0][-1]}, v1::SEVERITY_UNKNOWN, needs);
+      AddBound("driver", *working[0],
+               {.driver = working[0][-1], .gpus = {oldest.capability.ToString()}},
+               v1::SEVERITY_UNKNOWN, needs);
     // The limits that hold on the newest driver are not the driver's.
     std::set<absl::string_view> usual;
     VisitGrounds({.driver = *working.back()}, v1::SEVERITY_WARNING,

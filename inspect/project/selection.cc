@@ -40,6 +40,7 @@ class SubjectChooser {
     DropIdleWorkloads();
     DropIncluded();
     DropAside();
+    JoinAdditions(resolve);
     DropSuperseded();
     JoinEnvironments(resolve);
     const bool any = Any([](const Candidate& one) { return one.subject.has_gpu_stack; });
@@ -208,6 +209,30 @@ class SubjectChooser {
         return user->second + " ships, and installs other files of that folder";
       return WhyAside(one, has_image);
     });
+  }
+
+  // A further requirements file that takes any release of the framework goes on top of the one
+  // beside it that settles the release.
+  void JoinAdditions(const std::function<Subject(const Setup&)>& resolve) {
+    std::map<std::string, const Candidate*> settling;
+    for (const Candidate& one : candidates_) {
+      if (one.is_environment() && one.subject.has_framework && !one.subject.framework_is_open)
+        settling.try_emplace(HomeOf(one), &one);
+    }
+    for (Candidate& one : candidates_) {
+      const auto base = settling.find(HomeOf(one));
+      if (one.is_named() || one.file().kind != FileKind::kRequirements ||
+          !one.subject.framework_is_open || base == settling.end() ||
+          std::ranges::any_of(one.subject.requests, [](const auto& entry) {
+            return !FrameworkOf(entry.first).empty() || Convention("follows", entry.first);
+          }))
+        continue;
+      Setup setup = base->second->subject.setup;
+      setup.Append(one.subject.setup);
+      absl::StrAppend(&setup.name, " + ", one.subject.name);
+      one.subject = resolve(setup);
+      one.origins.push_back(base->second->file());
+    }
   }
 
   // A project's ranges only say what it could run on, where an image or a pinned file beside them

@@ -183,7 +183,9 @@ void Package::ApplyWheel(Build& build) const {
   const FactRef fact = build.wheel;
   const v1::Wheel& row = fact->wheel();
   const bool is_own = build.is_default || !row.local().empty();
-  if (is_own && !row.python().empty()) build.python.reset();
+  // A framework's wheel for any system says nothing of the Pythons that its compiled parts serve.
+  if (is_own && !row.python().empty() && !(is_framework_ && row.arch().empty()))
+    build.python.reset();
   FillInRange(build.python, row.python(), fact);
   // A framework's compiled code may be in one of its parts.
   for (auto [each, end] = wheels_.equal_range(build.version); each != end; ++each) {

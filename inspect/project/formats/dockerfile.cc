@@ -159,6 +159,7 @@ class ImageBuild {
                                     .files = {file_}},
                           .files = no_files_,
                           .scope = {"/", {{"$(uname -m)", globals_["$(uname -m)"]}}}}};
+    if (!options_.contexts.empty()) stage.shell.checkout = options_.contexts.back();
     const Stage* parent = FindStage(image, stages_.size());
     if (parent != nullptr && PayForCopyOf(parent->shell.setup)) stage = *parent;
     stage.name = words.size() > 2 ? words[2].text : "";

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "inspect/project/conventions.h"
+#include "inspect/project/install/installs.h"
 #include "inspect/project/shell/installer_settings.h"
 #include "matrix/spec/markers.h"
 #include "re2/re2.h"
@@ -227,11 +228,25 @@ class Declarations {
 };
 
 // The lock decides releases. The project's own words add extras, and show a lock that is behind.
-void MergeLock(std::vector<Request> locked, const std::string& lock_name, Setup& declared) {
+void MergeLock(std::vector<Request> locked, const std::string& lock_name,
+               const std::vector<std::string>& extras, Setup& declared) {
   std::vector<Request> unlocked;
   std::set<std::string> overridden;
   for (const Request& requested : declared.requests) {
     if (requested.action == Request::Action::kOverride) overridden.insert(requested.name);
+  }
+  // Poetry may lock each source's variant under one marker, and then the extra's source decides.
+  for (const Request& requested : declared.requests) {
+    const std::string variant = VariantOfIndex(requested.index);
+    const auto is_served = [&](const Request& pin) {
+      return pin.name == requested.name && pin.specifier.local() == variant;
+    };
+    if (variant.empty() || std::ranges::none_of(locked, is_served) ||
+        MarkerHolds(requested.marker, {declared.platform, std::nullopt, extras}) != true)
+      continue;
+    std::erase_if(locked, [&](const Request& pin) {
+      return pin.name == requested.name && !pin.specifier.local().empty() && !is_served(pin);
+    });
   }
   for (Request& pin : locked) pin.indirect = true;
   for (Request& requested : declared.requests) {
@@ -325,7 +340,7 @@ bool ReadPythonProject(ProjectSelection selection, const Request& model,
     Request pin = model;
     pin.place = {lock.name};
     const auto read = lock.root["version"] ? UvLockRequests : PoetryLockRequests;
-    MergeLock(read(lock.root, selection, pin, setup.platform), lock.name, found);
+    MergeLock(read(lock.root, selection, pin, setup.platform), lock.name, selection.extras, found);
     const Node& python = lock.root["version"] ? lock.root["requires-python"]
                                               : lock.root["metadata"]["python-versions"];
     const auto allowed = Specifier::Parse(python.text, Specifier::Notation::kPoetry);

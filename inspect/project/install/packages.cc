@@ -86,6 +86,8 @@ void SetAsideCpuBuilds(const Matrix& matrix, const ImageContents* image, Subject
 void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageContents* image,
                      const Stack& terms, Subject& subject) {
   std::optional<PythonChoice> choice = SettledPython(matrix, setup, image, subject);
+  // A Python that the files leave open is one for which the image's own framework exists.
+  const bool follows_image = !choice && image != nullptr && image->framework_version;
   if (!choice) choice = setup.allowed_python;
   const bool marked = std::ranges::any_of(setup.requests, [](const Request& request) {
     return absl::StrContains(request.marker, "python_") &&
@@ -94,7 +96,10 @@ void ResolvePackages(const Matrix& matrix, const Setup& setup, const ImageConten
   std::vector<std::optional<Version>> pythons;
   const std::vector<Version>& known = matrix.builds().pythons();
   for (auto python = known.rbegin(); python != known.rend() && (choice || marked); ++python) {
-    if (!choice || choice->specifier.Overlaps(*python)) pythons.emplace_back(*python);
+    if ((!choice || choice->specifier.Overlaps(*python)) &&
+        (!follows_image || HasWheelFor(matrix, {image->framework, *image->framework_version},
+                                       subject.stack.platform(), *python)))
+      pythons.emplace_back(*python);
   }
   if (pythons.empty()) pythons.push_back(choice ? choice->specifier.Named() : std::nullopt);
 

@@ -306,6 +306,10 @@ void Replay::MarkDependencies() {
     }
   }
   for (auto& [package, one] : installed_) {
+    const auto whole = installed_.find(Convention("piece", package).value_or(""));
+    if (one.term && whole != installed_.end() && whole->second.term &&
+        whole->second.term->version == one.term->version)
+      one.term.reset();
     if (one.request == nullptr || !one.term) continue;
     const bool is_listed =
         one.request->indirect || (!one.request->locked && frozen.contains(one.request->step));

@@ -16,7 +16,8 @@ namespace gpucompat {
 namespace {
 
 // A prebuilt extension's local version says what it was built for: "cu128.torch2.9.0", "pt20cu118".
-void CheckLocalVersion(const PackageTerm& term, const Build& host, Subject& subject) {
+void CheckLocalVersion(const Matrix& matrix, const PackageTerm& term, const Build& host,
+                       Subject& subject) {
   static const LazyRE2 kRelease = {R"(torch(\d)\.(\d+)|torch(\d)(\d+)\d|(?:pt|torch)(\d)(\d+))"};
   static const LazyRE2 kCuda = {R"(cu(1\d))"};
   static const LazyRE2 kAbi = {"cxx11abi(true|false)"};
@@ -35,7 +36,11 @@ void CheckLocalVersion(const PackageTerm& term, const Build& host, Subject& subj
   if (host.cuda && RE2::PartialMatch(term.local, *kCuda, &found) &&
       found != absl::StrCat(host.cuda->value[0]))
     fault = "CUDA " + found;
-  if (!host.abi.value.empty() && RE2::PartialMatch(term.local, *kAbi, &found) &&
+  // Builders keep "false" in the name for releases that were only ever built with the newer ABI.
+  const bool had_older_abi =
+      std::ranges::any_of(matrix.builds().GpuBuilds(host.framework, host.version, host.platform),
+                          [](const Build& build) { return build.abi.value == "pre-cxx11"; });
+  if (had_older_abi && !host.abi.value.empty() && RE2::PartialMatch(term.local, *kAbi, &found) &&
       (found == "true") != (host.abi.value == "cxx11"))
     fault = "the other C++ ABI";
   if (fault.empty()) return;
@@ -54,7 +59,7 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
         Convention("variants", host.name) ? matrix.builds().Find(host, platform) : std::nullopt;
     for (const PackageTerm& term : subject.stack.packages) {
       if (build && !term.local.empty() && !matrix.builds().Find(term, platform))
-        CheckLocalVersion(term, *build, subject);
+        CheckLocalVersion(matrix, term, *build, subject);
     }
   }
   const MarkerContext markers{setup.platform, subject.stack.python};
@@ -85,7 +90,7 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, Subject& sub
           Unresolved::Matters::kAlways);
     } else if (is_pip && !request->locked && !request->without_dependencies &&
                FrameworkOf(name).empty() && !IsOfKind(name, NameKind::kGpu) &&
-               matrix.builds().Find(name) == nullptr) {
+               matrix.builds().Find(name) == nullptr && !Convention("installer", name)) {
       unread.push_back(name);
     }
   }

@@ -29,6 +29,7 @@ struct Shell {
   std::map<std::string, std::string> installer_settings;  // From `pip config set`, as variables.
   std::set<std::string> exported_files;  // Requirements files that were written from a lock.
   std::map<std::string, std::string> downloads;  // By file, the command that fetched it.
+  std::string checkout;  // The project's top folder on this machine, if a clone may be of it.
   int depth = 0;
 
   ReadContext Context() { return {&files, &setup, scope.folder}; }

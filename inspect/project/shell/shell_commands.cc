@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -202,6 +203,32 @@ void RemoveFiles(const ShellCommand& command, Shell& shell) {
   }
 }
 
+// Many Dockerfiles clone their own repository, where others copy it. It is known by its remote, or
+// without one by the name of its folder.
+void RunGit(const ShellCommand& command, Shell& shell) {
+  static const LazyRE2 kRepository = {R"(([\w.-]+)/([\w.-]+?)(?:\.git)?/?$)"};
+  const CommandWords words(command.arguments(), "-b --branch --depth -c --filter -j --jobs");
+  const std::vector<Mention>& operands = words.operands();
+  std::string owner;
+  std::string name;
+  if (shell.checkout.empty() || operands.size() < 2 || operands[0].text != "clone" ||
+      words.Has("-b --branch") || !RE2::PartialMatch(operands[1].text, *kRepository, &owner, &name))
+    return;
+  std::error_code ignored;
+  const absl::StatusOr<SourceText> settings = ReadSource(shell.checkout + "/.git/config");
+  const RE2 remote(
+      absl::StrCat("(?im)url *=.*[/:]", RE2::QuoteMeta(owner + "/" + name), "(\\.git)?/?$"));
+  if (settings.ok() && absl::StrContains(settings->text, "[remote")
+          ? !RE2::PartialMatch(settings->text, remote)
+          : !absl::EqualsIgnoreCase(
+                std::filesystem::canonical(shell.checkout, ignored).filename().string(), name))
+    return;
+  shell.files.Mount(NormalPath(shell.scope.folder, operands.size() > 2 ? operands[2].text : name),
+                    shell.checkout);
+  shell.setup.Doubt(command.place(), "The clone is taken to hold this project's present files.",
+                    Matters::kNever);
+}
+
 void RunContainer(const ShellCommand& command, Shell& shell) {
   for (const auto& [word, place] : command.arguments()) {
     if (absl::StartsWith(word, "docker://")) {
@@ -243,6 +270,8 @@ CommandOutcome RunProgram(const ShellCommand& command, Shell& shell) {
     }
   } else if (program == "rm") {
     RemoveFiles(command, shell);
+  } else if (program == "git") {
+    RunGit(command, shell);
   } else if (program == "tee") {
     WriteFile(command, shell);
   } else if (IsOneOf(program,
