@@ -61,6 +61,7 @@ struct Software {
     needs.set_verdict(judged.verdict());
     needs.set_cause(judged.cause());
     needs.mutable_findings()->Swap(judged.mutable_findings());
+    RequireHosts(needs);
     *needs.mutable_matrix() = DescribeMatrix(matrix->snapshot(), absl::Now());
     return needs;
   }
@@ -177,8 +178,6 @@ absl::StatusOr<int> RunNeeds(const Arguments& arguments) {
     ASSIGN_OR_RETURN(const v1::NeedsResponse on_arm, software.NeedsOn(Arch::kAarch64));
     if (Works(on_arm.verdict())) needs.mutable_hosts()->MergeFrom(on_arm.hosts());
   }
-  if (needs.hosts().empty())
-    return absl::InvalidArgumentError("no known kind of host runs all of this");
   std::cout << NodeAffinity(*software.matrix, needs);
   return kExitWorks;
 }

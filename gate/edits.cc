@@ -118,9 +118,8 @@ class Editor {
     Overlay edited = overlay_;
     for (const v1::Edit& edit : edits_) {
       // What would be masked when it is printed could not be applied.
-      if (edit.file() == "-" ||
-          Printable(edit.before() + edit.after()) != edit.before() + edit.after())
-        return false;
+      const std::string shown = StrCat(edit.file(), " ", edit.before(), " ", edit.after());
+      if (edit.file() == "-" || Printable(shown) != shown) return false;
       std::vector<std::string>& lines = files_.at(edit.file());
       std::string& line = lines[edit.line() - 1];
       const std::size_t at = line.find(edit.before());
@@ -132,13 +131,11 @@ class Editor {
     fix.clear_commands();
     for (v1::Edit& edit : edits_) {
       fix.add_commands(Printable(SedCommand(edit)));
-      edit.set_file(Printable(edit.file()));
       *fix.add_edits() = std::move(edit);
     }
     return true;
   }
 
- private:
   const std::string& LineAt(const Place& place) {
     static const std::string kNone;
     const auto [lines, is_new] = files_.try_emplace(place.file);
@@ -150,6 +147,7 @@ class Editor {
                : kNone;
   }
 
+ private:
   void Insert(const Place& place, const std::string& after, const std::string& before = "") {
     v1::Edit& edit = edits_.emplace_back();
     edit.set_file(place.file);
@@ -303,11 +301,12 @@ void RestateAsEdits(const Matrix& matrix, const Subject& subject, const std::vec
                   [&](const std::string& one) { return absl::StrContains(list.text, one); });
     if (list.text.empty() || capabilities.empty()) continue;
     // In a shell, a list of one entry may lack the quotes that a longer one needs.
-    const std::string longer = StrCat(list.text, ";", absl::StrJoin(capabilities, ";"));
-    const std::string summary =
-        StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "), " too");
-    if (offer(list.place, list.text, longer, summary) ||
-        offer(list.place, list.text, StrCat("\"", longer, "\""), summary))
+    const char* quote =
+        absl::StrContains(Editor(subject, overlay).LineAt(list.place), "=" + list.text) ? "\"" : "";
+    if (offer(list.place, list.text,
+              StrCat(quote, list.text, ";", absl::StrJoin(capabilities, ";"), quote),
+              StrCat("Compile for compute capability ", absl::StrJoin(capabilities, " and "),
+                     " too")))
       return;
   }
 }

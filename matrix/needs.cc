@@ -153,10 +153,11 @@ class HostGrid {
     }
     if (working.empty()) return;
     needs.set_driver(working[0]->ToString());
+    const auto just_below = [&](const Version* driver) {
+      return Stack{.driver = driver[-1], .gpus = {oldest.capability.ToString()}};
+    };
     if (working[0] != all.data())
-      AddBound("driver", *working[0],
-               {.driver = working[0][-1], .gpus = {oldest.capability.ToString()}},
-               v1::SEVERITY_UNKNOWN, needs);
+      AddBound("driver", *working[0], just_below(working[0]), v1::SEVERITY_UNKNOWN, needs);
     // The limits that hold on the newest driver are not the driver's.
     std::set<absl::string_view> usual;
     VisitGrounds({.driver = *working.back()}, v1::SEVERITY_WARNING,
@@ -171,7 +172,7 @@ class HostGrid {
     });
     needs.set_driver_full((*full)->ToString());
     if (*full != all.data())
-      AddBound("driver_full", **full, {.driver = (*full)[-1]}, v1::SEVERITY_WARNING, needs, usual);
+      AddBound("driver_full", **full, just_below(*full), v1::SEVERITY_WARNING, needs, usual);
   }
 
   void BoundGlibc(v1::NeedsResponse& needs) const {
@@ -249,7 +250,17 @@ v1::NeedsResponse Needs(const Matrix& matrix, const Stack& stack) {
   needs.set_verdict(judged.verdict());
   needs.set_cause(judged.cause());
   needs.mutable_findings()->Swap(judged.mutable_findings());
+  RequireHosts(needs);
   return needs;
+}
+
+void RequireHosts(v1::NeedsResponse& needs) {
+  if (!Works(needs.verdict()) || !needs.hosts().empty()) return;
+  needs.set_verdict(v1::VERDICT_UNKNOWN);
+  needs.clear_cause();
+  v1::Finding& finding = *needs.add_findings();
+  finding.set_severity(v1::SEVERITY_UNKNOWN);
+  finding.set_message("The matrix knows no GPU and driver on which all of this runs.");
 }
 
 }  // namespace gpucompat

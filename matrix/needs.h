@@ -16,4 +16,7 @@ v1::NeedsResponse NeedsOf(const Matrix& matrix, const std::vector<Stack>& stacks
 // The same for one stack, with its verdict and findings.
 v1::NeedsResponse Needs(const Matrix& matrix, const Stack& stack);
 
+// Makes an answer unknown whose software agrees with itself, but for which no host is known.
+void RequireHosts(v1::NeedsResponse& needs);
+
 }  // namespace gpucompat

@@ -265,7 +265,9 @@ class Assessor {
     ReadLog(known_.stack);
     const std::string shown = ShownCause(status, meaning.alternatives);
     if (shown == cause::kOutOfMemory) return Busy();
-    if (shown.empty() && meaning.kind == "suspect") return Error(result_.message());
+    // In a log, a missing name shows a package for another release; here it may be our own call.
+    if ((shown.empty() || shown == cause::kPackageConflict) && meaning.kind == "suspect")
+      return Error(result_.message());
     Fail(shown.empty() ? meaning.cause : shown);
     // What is absent from this host's paths, or differs between them, has no version to blame.
     if ((status == probe::kCannotLoad && result_.cause() != cause::kPythonUnsupported) ||

@@ -327,8 +327,8 @@ std::vector<Build> Package::Make(const PackageTerm& package, Platform platform) 
     } else if (is_framework_ ? code == "gpu" : is_own) {
       build.fact = wheel;
       build.has_gpu_code = code == "gpu";
-      build.is_cpu_build =
-          code == "cpu" && gpu_archs_.size() > gpu_archs_.count(wheel->wheel().arch());
+      build.is_cpu_build = code == "cpu" && !IsOfKind(name, NameKind::kCpuSuffices) &&
+                           gpu_archs_.size() > gpu_archs_.count(wheel->wheel().arch());
       build.is_unread =
           code == "unread" &&
           (!gpu_archs_.empty() || IsOfKind(name, NameKind::kGpu) ||

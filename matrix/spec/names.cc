@@ -22,8 +22,9 @@ struct Entry {
 };
 
 const std::vector<Entry>& EntriesOf(NameKind kind) {
-  static constexpr std::array<absl::string_view, 8> kKinds = {
-      "alias", "title", "framework", "part", "any-build", "library", "optional", "gpu"};
+  static constexpr std::array<absl::string_view, 9> kKinds = {
+      "alias",   "title",    "framework",    "part", "any-build",
+      "library", "optional", "cpu-suffices", "gpu"};
   static const auto kEntries = [] {
     std::array<std::vector<Entry>, kKinds.size()> entries;
     for (const auto& row : TableRows(NameTable(), 3)) {

@@ -18,6 +18,7 @@ enum class NameKind : std::uint8_t {
   kAnyBuild,
   kLibrary,
   kOptional,
+  kCpuSuffices,
   kGpu
 };
 bool IsOfKind(absl::string_view name, NameKind kind);

@@ -74,7 +74,8 @@ def setUpModule():
     add_wheel("simple", "torchvision", "0.19.1", "torch==2.4.1")
     add_wheel("simple", "torchvision", "0.23.0", "torch==2.8.0")
     add_wheel("simple", "house_model", "1.0", "torch<2.7")
-    add_wheel("simple", "house_ops", "1.0", library=samples.library("_C.so", samples.fatbin(86)))
+    kernels = samples.library("_C.so", samples.fatbin(86), needed=("libcudart.so.12",))
+    add_wheel("simple", "house_ops", "1.0", library=kernels)
     (SITE / "simple/only-source").mkdir()
     (SITE / "simple/only-source/only_source-1.0.tar.gz").write_bytes(
         samples.tar({"only_source-1.0/setup.py": f"open('{SITE}/ran', 'w')".encode()}, "gz")

@@ -96,7 +96,9 @@ class Needs(unittest.TestCase):
                     self.assertFalse(works(*stack, f"driver={below}"), below)
                 served = needs["compute_capabilities"]
                 for capability in {served[0], served[-1]}:
-                    self.assertTrue(works(*stack, f"gpu={capability}"), capability)
+                    # An image runs on R470, Kepler's last branch, only on a data-centre board.
+                    gpu = "K80" if capability == "3.7" else capability
+                    self.assertTrue(works(*stack, f"gpu={gpu}"), capability)
                 for capability in set(BOARDS.values()) - set(served):
                     self.assertFalse(works(*stack, f"gpu={capability}"), capability)
                 if needs["glibc"]:
@@ -111,6 +113,9 @@ class Needs(unittest.TestCase):
         self.assertEqual(
             [one["verdict"] for one in verdicts], ["VERDICT_CONDITIONAL", "VERDICT_COMPATIBLE"]
         )
+
+    def test_software_whose_gpus_are_not_known_is_unknown(self):
+        self.assertEqual(ask("needs", "tensorflow-gpu=1.1.0")["verdict"], "VERDICT_UNKNOWN")
 
     def test_each_bound_names_what_sets_it(self):
         bounds = {one["name"]: one for one in ask("needs", "vllm=0.11.0")["bounds"]}

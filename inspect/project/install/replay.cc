@@ -323,6 +323,19 @@ void Replay::MarkDependencies() {
   }
 }
 
+// Whether a pinned package bounds the project's release.
+bool Replay::IsHeldBy(const std::string& package, const std::string& project) const {
+  const auto holder = installed_.find(package);
+  if (holder == installed_.end() || !holder->second.pinned || !holder->second.term) return false;
+  const auto build = matrix().builds().Find(*holder->second.term, subject_.stack.platform());
+  const std::set<Version>& releases = matrix().builds().Releases(project);
+  return build && !releases.empty() && std::ranges::any_of(build->needs(), [&](const Need& need) {
+           return need.project == project &&
+                  (need.specifier.Exact() || !need.specifier.Contains(*releases.rbegin()) ||
+                   (project == build->bound_to && build->bound_versions));
+         });
+}
+
 void Replay::FillSubject() {
   const Platform platform = subject_.stack.platform();
   Terms all;
@@ -351,11 +364,7 @@ void Replay::FillSubject() {
     if (one.named || is_framework || !one.term->local.empty() ||
         (build && build->UsesSystemLibraries() && !one.term->is_dependency))
       named.push_back(*one.term);
-    const bool is_decided = !one.named &&
-                            std::ranges::count(installed_, one.request->name,
-                                               &decltype(installed_)::value_type::first) > 0 &&
-                            installed_.at(one.request->name).pinned &&
-                            IsOfKind(one.request->name, NameKind::kGpu);
+    const bool is_decided = !one.named && IsHeldBy(one.request->name, project);
     subject_.framework_is_implied |=
         is_framework && !one.named && !IsOfKind(one.request->name, NameKind::kGpu);
     if (one.pinned || is_decided || !uses_gpu || (!one.named && !is_framework) || one.term->range)

@@ -50,6 +50,7 @@ class Replay {
   void MergeJax();
   void NoteJaxParts(const Installed& first, const Installed& second);
   void MarkDependencies();
+  bool IsHeldBy(const std::string& package, const std::string& project) const;
   void FillSubject();
 
   // Returns whether its packages can be installed together.
