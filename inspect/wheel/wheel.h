@@ -1,4 +1,4 @@
-// What a wheel needs, read from the file itself. docs/wheels.md gives the rules and limits.
+// What a wheel needs, read from the file itself. docs/crawling.md gives the rules and limits.
 #pragma once
 
 #include <filesystem>

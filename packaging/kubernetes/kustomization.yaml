@@ -1,4 +1,4 @@
-# docs/kubernetes.md lists the secrets that these need. No cluster has run them.
+# docs/install.md lists the secrets that these need. No cluster has run them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: gpucompat
