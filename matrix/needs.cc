@@ -160,8 +160,8 @@ class HostGrid {
       AddBound("driver", *working[0], just_below(working[0]), v1::SEVERITY_UNKNOWN, needs);
     // The limits that hold on the newest driver are not the driver's.
     std::set<absl::string_view> usual;
-    VisitGrounds({.driver = *working.back()}, v1::SEVERITY_WARNING,
-                 [&](const Ground& ground, const Question&) { usual.insert(ground.reason); });
+    const auto note = [&](const Ground& ground, const Question&) { usual.insert(ground.reason); };
+    VisitGrounds({.driver = *working.back()}, v1::SEVERITY_WARNING, note);
     const auto full = std::ranges::partition_point(working, [&](const Version* driver) {
       bool is_limited = false;
       VisitGrounds({.driver = *driver}, v1::SEVERITY_WARNING,
@@ -171,6 +171,9 @@ class HostGrid {
       return is_limited;
     });
     needs.set_driver_full((*full)->ToString());
+    // Nor are those that the oldest GPU still has there.
+    VisitGrounds({.driver = **full, .gpus = {oldest.capability.ToString()}}, v1::SEVERITY_WARNING,
+                 note);
     if (*full != all.data())
       AddBound("driver_full", **full, just_below(*full), v1::SEVERITY_WARNING, needs, usual);
   }

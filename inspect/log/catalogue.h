@@ -1,4 +1,4 @@
-// What is known about logs: the contents of data/signatures/. docs/diagnose.md has the format.
+// What is known about logs: the contents of data/signatures/, whose README has the format.
 #pragma once
 
 #include <cstdint>

@@ -276,6 +276,17 @@ class ChangeWriter {
       Step(v1::FIX_KIND_PACKAGE, StrCat("use ", build.Label(), Remarks(slot, builds.size() == 1)),
            removals);
     }
+    // An installer left to itself would take the default build of what these bring.
+    for (const Slot& slot : a_.slots) {
+      if (slot.term != nullptr || slot.builds.empty() || slot.builds[0]->is_default ||
+          slot.builds[0]->part_of_image)
+        continue;
+      if (std::ranges::any_of(a_.slots, [&](const Slot& by) {
+            return (slot.required_by & a_.PartOf(by)) != 0 && !by.builds.empty() &&
+                   std::ranges::count(builds, by.builds[0]) > 0;
+          }))
+        builds.push_back(slot.builds[0]);
+    }
     if (!builds.empty()) AppendCommands(PipInstall(builds, after_, reinstall, medium_), commands_);
   }
 

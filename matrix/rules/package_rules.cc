@@ -109,7 +109,10 @@ void CheckLoadsBeside(const Build& add_on, const Build& host, Report& report) {
                   bound->name, bound->specifier.text(), &host);
     }
   }
-  if (add_on.bound_to != host.framework || !add_on.has_gpu_code || !host.has_gpu_code) return;
+  // Code for the processor alone is bound to its host's symbols just as GPU code is.
+  if (add_on.bound_to != host.framework || add_on.is_cpu_build || add_on.is_unread ||
+      !host.has_gpu_code)
+    return;
   // Where no wheel suits, a source package compiles, and whether that succeeds is not known.
   if (add_on.IsSource() &&
       ((add_on.bound_versions && !add_on.bound_versions->value.Contains(host.version)) ||

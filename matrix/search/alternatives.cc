@@ -69,7 +69,7 @@ Alternatives::Alternatives(const Question* question, const std::vector<std::stri
   add(part::kDriver, present_.driver && !present_.on_jetpack && !Keeps("platform"), "driver");
   add(part::kGlibc, stack.glibc && stack.image.empty(), "glibc");
   add(part::kGpu,
-      !present_.gpus.empty() && !Keeps("instance") &&
+      !present_.gpus.empty() && !present_.on_jetpack && !Keeps("instance") &&
           stack.platform().arch == present_.platform.arch,
       "gpu");
 }

@@ -77,10 +77,12 @@ class Readme(unittest.TestCase):
     def test_offline_questions_print_the_answers_shown(self):
         sessions = [(self.commands[0].replace("scripts/run", "gpucompat"), self.answer)]
         for block in FENCE.findall(README):
-            question = r"^\$ (gpucompat (?:check|solve|list) .*)\n((?:(?!\$ ).*\n)*)"
+            question = r"^\$ (gpucompat .*)\n((?:(?!\$ ).*\n)*)"
             sessions += re.findall(question, block, re.MULTILINE)
+        self.assertEqual(len(sessions), README.count("\n$ ") + 1)
         for command, shown in sessions:
-            printed = run("sh", "-c", command, code=None, env=environment(BUILD)).stdout
+            options = {"env": environment(BUILD), "cwd": SOURCE / "examples/project"}
+            printed = run("sh", "-c", command, code=None, **options).stdout
             self.assertTrue(shows(shown, printed), f"{command}\n{printed}")
 
     def test_a_different_answer_is_noticed(self):

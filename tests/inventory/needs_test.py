@@ -126,6 +126,10 @@ class Needs(unittest.TestCase):
             if bound["name"].startswith("driver"):
                 self.assertRegex(bound["reason"], "driver")
 
+    def test_a_driver_bound_is_not_explained_by_a_limit_of_the_oldest_gpu(self):
+        reasons = {b["name"]: b["reason"] for b in ask("needs", "vllm=0.11.0")["bounds"]}
+        self.assertIn("minor-version compatibility", reasons["driver_full"])
+
     def test_the_affinity_selects_the_nodes_that_gate_passes(self):
         nodes = [
             labelled(product, version)
@@ -171,6 +175,10 @@ class Fleets(unittest.TestCase):
         for gpu, version in hosts:
             self.assertTrue(works(*solution["stack"], f"gpu={gpu}", f"driver={version}"))
 
+    def test_the_command_installs_the_variant_of_what_a_solution_brings(self):
+        first = ask("solve", "vllm", "vllm=0.24.0", "gpu=L4", "driver=535.104.05")["solutions"][0]
+        self.assertIn("torch==2.11.0+cu129", first["commands"][0])
+
     def test_or_the_fewest_that_cover_them(self):
         solutions = self.solve(
             ("Tesla-P100-PCIE-16GB", "470.256.02"),
@@ -196,6 +204,11 @@ class Platforms(unittest.TestCase):
         self.assertEqual(run(nodes, *question)[0], 0)
         rows = ask(*question, "platform=gpu-operator:26.7", text=nodes)["rows"]
         self.assertEqual(["V100" in row["gpu"] for row in rows if row["cause"]], [True])
+
+    def test_no_other_gpu_is_offered_for_a_jetson(self):
+        answer = ask("check", "torch=2.8.0", "platform=jetpack:6.2", "gpu=Jetson AGX Orin")
+        self.assertEqual(answer["cause"], "cpu-only-build")
+        self.assertNotIn("FIX_KIND_HARDWARE", [fix["kind"] for fix in answer["fixes"]])
 
     def test_an_unknown_release_is_not_passed(self):
         self.assertEqual(run("", "check", "torch=2.6.0", "platform=gpu-operator:99.1")[0], 3)
