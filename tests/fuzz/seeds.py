@@ -190,7 +190,9 @@ def all_seeds():
         ],
         "python_project": with_includes(r"pyproject\.toml")
         + alone("pylock")
-        + [f"--- {name}\n{text}" for name in BESIDE_PYPROJECT.split() for text in alone(name + "$")],
+        + [
+            f"--- {name}\n{text}" for name in BESIDE_PYPROJECT.split() for text in alone(name + "$")
+        ],
         "requests": [b"check\n" + b"".join(field(1, t) for t in stack) for stack in stacks[::12]]
         + [b"diagnose\n" + field(1, logs[0]), b"diagnose\n" + field(3, field(1, sighting))]
         + [b"solve\n" + field(1, "cuda") + field(2, "tensorflow=2.11")]

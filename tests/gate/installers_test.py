@@ -51,7 +51,9 @@ def add_wheel(index, name, version, *needs, library=None):
     info = f"{name}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
     with zipfile.ZipFile(folder / f"{name}-{version}-{tag}.whl", "w") as wheel:
-        wheel.writestr(f"{info}/METADATA", "\n".join(fields + [f"Requires-Dist: {n}" for n in needs]))
+        wheel.writestr(
+            f"{info}/METADATA", "\n".join(fields + [f"Requires-Dist: {n}" for n in needs])
+        )
         wheel.writestr(f"{info}/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n")
         wheel.writestr(f"{info}/RECORD", f"{info}/METADATA,,\n{info}/WHEEL,,\n{info}/RECORD,,\n")
         if library:

@@ -22,7 +22,9 @@ class Since(ProjectTest):
     def commit(self, files):
         self.write(files)
         self.call("git", "add", ".")
-        self.call("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "t")
+        self.call(
+            "git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "t"
+        )
 
     def test_a_bump_warns_and_fails_when_strict(self):
         self.write({"a/requirements.txt": "torch==2.11.0\n"})

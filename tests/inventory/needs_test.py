@@ -58,7 +58,9 @@ def selects(affinity, labels):
         sign = 1 if operator == "Gt" else -1
         return key in labels and sign * (int(labels[key]) - int(values[0])) > 0
 
-    required = affinity["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    required = affinity["affinity"]["nodeAffinity"][
+        "requiredDuringSchedulingIgnoredDuringExecution"
+    ]
     terms = required["nodeSelectorTerms"]
     return any(all(holds(**one) for one in term["matchExpressions"]) for term in terms)
 
