@@ -263,7 +263,7 @@ sources:
     packages:
       # Also the releases of 2022, to which the frameworks of 2023 hold it back.
       - {name: numpy, versions: ">=1.22", binaries: false}
-      - {name: sglang, binaries: false, extras: [all, srt, runtime-common]}
+      - {name: sglang, extras: [all, srt, runtime-common]}
       - {name: faster-whisper}
       - {name: whisperx}
       # Its hundred extras pick wheels by URL.

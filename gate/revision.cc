@@ -71,7 +71,8 @@ absl::Status Revision::CopyFiles(const std::string& commit) {
         NormalPath("/", path) != "/" + path)
       continue;
     batch.emplace_back(id, path);
-    if ((bytes += size + entry.size()) < kMaxBatchBytes) continue;
+    bytes += size + entry.size();
+    if (bytes < kMaxBatchBytes) continue;
     RETURN_IF_ERROR(WriteBlobs(std::exchange(batch, {})));
     bytes = 0;
   }

@@ -11,6 +11,7 @@
 #include "inspect/host/python/add_on_process.h"
 #include "matrix/causes.h"
 #include "matrix/check.h"
+#include "matrix/spec/names.h"
 #include "matrix/spec/terms.h"
 #include "util/text.h"
 
@@ -155,7 +156,7 @@ class AddOnExaminer {
 
   bool IsForOtherCuda() {
     const std::optional<Version>& cuda = add_on_.owner->term.build.cuda;
-    if (files_.variant == "cpu") {
+    if (files_.variant == "cpu" && !IsOfKind(files_.term.name, NameKind::kCpuSuffices)) {
       Add(UnlessOptional(v1::SEVERITY_UNKNOWN), "", "is a CPU-only build");
     } else if (files_.lacks_sibling) {
       Mismatch(StrCat("has no library for CUDA ", cuda->ToString(), ", which ", host_, " uses"));

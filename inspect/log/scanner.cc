@@ -138,7 +138,10 @@ void LogScanner::Search(bool last) {
 
 void LogScanner::Try(const KeyIndex::Entry& entry, std::size_t position) {
   const Signature& signature = *entry.signature;
-  if (signature.only_last) return maybe_last_.push_back({&entry, position});
+  if (signature.only_last) {
+    maybe_last_.emplace_back(&entry, position);
+    return;
+  }
   const bool alarm = signature.role == Role::kAlarm || signature.role == Role::kCrash;
   if (alarm && sightings_[&signature].size() >= kMaxAlarms) return;
   if (signature.heading != nullptr) {

@@ -90,6 +90,10 @@ TEST(AddOns, AnUnknownOneIsJudgedAgainstTheTorchBesideIt) {
           {"for another minor", Kernels{.version = "1.0+cu126"}, kLimited, "", "CUDA 12.6", ""},
           {"for the CPU", Kernels{.version = "1.0+cpu", .needed = {"libc10.so"}, .targets = {}},
            kUnknown, "", "CPU-only", ""},
+          {"as all builds of that package are",
+           Kernels{
+               .name = "torchtext", .version = "1.0+cpu", .needed = {"libc10.so"}, .targets = {}},
+           kWorks, "", "finds every symbol", "no fix"},
           {"an open pin on C++ symbols", Kernels{.pin = "torch>=2.4"}, kLimited, "", "which torch",
            "no fix"},
           {"an open pin on the stable ABI", Kernels{.pin = "torch>=2.4", .symbol = kStableSymbol},

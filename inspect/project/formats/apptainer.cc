@@ -93,6 +93,7 @@ absl::StatusOr<Setup> ReadApptainer(const SourceText& source, const BuildOptions
     return ErrorAt({source.start.file}, "over the limit of 1 MiB for a definition file");
   std::vector<DefinitionStage> stages = SplitStages({WithArguments(source.text), source.start});
   std::vector<Instruction> arguments;
+  arguments.reserve(options.arguments.size());
   for (const auto& [name, value] : options.arguments)
     arguments.push_back({.keyword = "ARG", .rest = {name, source.start}});
   for (const DefinitionStage& stage : stages) {

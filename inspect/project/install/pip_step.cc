@@ -99,8 +99,8 @@ std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested,
   const Package* known = matrix().builds().Find(package);
   const std::vector<Build>* builds =
       known == nullptr ? nullptr : known->Listed(term.version, subject_.stack.platform());
-  for (const std::string& local :
-       builds == nullptr ? std::vector<std::string>() : VariantsServed(matrix(), lead)) {
+  if (builds == nullptr) return term;
+  for (const std::string& local : VariantsServed(matrix(), lead)) {
     // A list of wheels for one release of their host has its own local versions.
     const auto served = std::ranges::find_if(*builds, [&](const Build& build) {
       return !local.empty() &&

@@ -126,9 +126,9 @@ bool Replay::Sees(const Request& request, const Installed& present) const {
                           context_.setup->environments.contains(request.prefix);
   if (present.request == nullptr) return !is_virtual;
   const std::string& there = present.request->prefix;
-  return request.installer != Installer::kConda &&
-         !(is_virtual && !present.request->carried &&
-           (there.empty() || absl::StartsWith(there, "/usr")));
+  const bool is_outside =
+      is_virtual && !present.request->carried && (there.empty() || absl::StartsWith(there, "/usr"));
+  return request.installer != Installer::kConda && !is_outside;
 }
 
 // The installers leave a package alone if it satisfies the request, whatever index is named.
