@@ -30,7 +30,7 @@ std::size_t ValidUtf8Length(absl::string_view text) {
     }
     std::size_t next = at;
     UChar32 code = 0;
-    U8_NEXT(text, next, text.size(), code);
+    U8_NEXT(text, next, text.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions)
     if (code < 0) break;
     at = next;
   }

@@ -41,29 +41,31 @@ def check(scratch):
     yield at_most(30, f"solve {WIDE_SOLVE}", "python3 -c pass", ours, base, "ms")
 
 
-def real_environment():
-    """A Python with TensorFlow and PyTorch, installed on first use."""
-    if python := os.environ.get("GPUCOMPAT_BENCH_PYTHON"):
+def real_environment(name, *packages):
+    """A Python with the packages: $GPUCOMPAT_BENCH_NAME, or one that is installed on first use."""
+    if python := os.environ.get(f"GPUCOMPAT_BENCH_{name.upper()}"):
         return python
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "gpucompat/bench-python"
+    folder = cache / f"gpucompat/bench-{name}"
     if not (folder / "complete").exists():
         subprocess.run(["/usr/bin/python3", "-m", "venv", folder], check=True)
-        pip = [folder / "bin/pip", "install", "--quiet", "tensorflow[and-cuda]", "torch"]
-        subprocess.run(pip, check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
         (folder / "complete").touch()
     return str(folder / "bin/python")
 
 
 def doctor(_scratch):
-    python = real_environment()
-    examine = Command(
-        [GPUCOMPAT, "doctor", "--python", python, "driver=620", "gpu=A100"], (0, 1, 3)
-    )
-    imports = Command([python, "-c", "import torch, tensorflow"])
-    ours, base = take_turns([examine, imports], 5)
-    yield at_most(0.02, "doctor", "importing TensorFlow and PyTorch", ours, base, "ms")
-    yield within_memory(50, "doctor", examine)
+    frameworks = real_environment("python", "tensorflow[and-cuda]", "torch")
+    for work, python, modules, share, memory in [
+        ("doctor", frameworks, "torch, tensorflow", 0.02, 50),
+        ("doctor with vLLM", real_environment("vllm", "vllm"), "vllm", 0.05, 100),
+    ]:
+        examine = Command(
+            [GPUCOMPAT, "doctor", "--python", python, "driver=620", "gpu=A100"], (0, 1, 3)
+        )
+        ours, base = take_turns([examine, Command([python, "-c", f"import {modules}"])], 5)
+        yield at_most(share, work, f"import {modules}", ours, base, "ms")
+        yield within_memory(memory, work, examine)
 
 
 def training_lines(rng, step):
