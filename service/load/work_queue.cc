@@ -20,6 +20,9 @@ namespace {
 
 constexpr std::chrono::milliseconds kTurnTime(5);
 constexpr std::chrono::nanoseconds kLongSlice = std::chrono::milliseconds(10);
+// A thread that wakes and does not preempt long work at once waits for the kernel's next tick,
+// commonly 4 ms. So long work pauses sooner; by sleeping, since sched_yield forfeits its share.
+constexpr std::chrono::microseconds kTimeBetweenPauses(500);
 // Behind one address, a connection that has had much time stands back by up to this much, so that a
 // short request does not wait for a whole round of long ones.
 constexpr std::chrono::nanoseconds kMaxSetback = std::chrono::seconds(2);
@@ -71,6 +74,10 @@ class WorkQueue::Task final : public Job, public std::enable_shared_from_this<Ta
   }
 
   bool MustStop() override {
+    if (queue_.limits_.niceness != 0 && Clock::now() - last_pause_ > kTimeBetweenPauses) {
+      std::this_thread::sleep_for(std::chrono::microseconds(1));
+      last_pause_ = Clock::now();
+    }
     if (!stopped_ && Clock::now() - turn_began > kTurnTime) {
       queue_.Yield(shared_from_this());
       StopIfUnwanted();
@@ -128,6 +135,7 @@ class WorkQueue::Task final : public Job, public std::enable_shared_from_this<Ta
   WorkQueue& queue_;
   WorkOrder order_;
   const Clock::time_point arrived_ = Clock::now();
+  Clock::time_point last_pause_ = arrived_;
   std::optional<Quota::Share> place_;
   std::optional<Quota::Share> memory_;
   std::once_flag stop_once_;

@@ -18,7 +18,7 @@ sys.path.append(str(ROOT / "tests/support"))
 import greedy
 
 ROUNDS = 3
-CHECKS = 300  # Of each way of asking, in a round.
+CHECKS = 1000  # Of each way of asking, in a round.
 PAUSE_SECONDS = 0.001
 SETTLE_SECONDS = 1.5
 MEMORY_MIB = 400
