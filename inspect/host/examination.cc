@@ -147,10 +147,10 @@ void AddFramework(const HostSurvey& survey, const Framework& framework, Examinat
        build && !embeds ? build->libraries : std::vector<NeededLibrary>()) {
     if (!library.file.empty()) needs.sonames.emplace_back(library.file);
   }
-  ExaminedProcess process{
-      .framework = &framework,
-      .build = build,
-      .loaded = SimulateFramework(host, survey.system, survey.python, framework, needs)};
+  ExaminedProcess process{.framework = &framework,
+                          .build = build,
+                          .loaded = SimulateFramework(host, survey.system, survey.python, framework,
+                                                      needs, survey.sound_links)};
   if (build && !build->tools.empty()) {
     process.tools = FindXlaTools(host, survey.python, framework,
                                  build->cuda ? std::optional(build->cuda->value) : std::nullopt);
@@ -225,7 +225,8 @@ Examination Examine(const HostSurvey& survey, Host host) {
   for (const Framework& framework : survey.frameworks) AddFramework(survey, framework, examination);
   if (examination.processes.empty()) {
     examination.processes.push_back(
-        {.loaded = SimulateFramework(*examination.host, survey.system, survey.python, {}, {})});
+        {.loaded = SimulateFramework(*examination.host, survey.system, survey.python, {}, {},
+                                     survey.sound_links)});
   }
   ObserveDriverLibrary(survey, examination);
   examination.findings = FindHostFaults(survey, examination);

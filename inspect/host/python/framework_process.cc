@@ -31,7 +31,8 @@ void AddNew(std::vector<LoadFailure> failures, std::vector<LoadFailure>& all) {
 
 // Symbols that `user` takes from a GPU library and that nothing loaded defines. This is how an
 // older library of the same soname fails.
-std::vector<LoadFailure> UndefinedSymbols(const Loader& loader, const LoadedObject& user) {
+std::vector<LoadFailure> UndefinedSymbols(const Loader& loader, const LoadedObject& user,
+                                          SoundLinks& sound) {
   std::vector<LoadFailure> failures;
   if (user.elf == nullptr) return failures;
   std::vector<std::string> providers;
@@ -41,6 +42,10 @@ std::vector<LoadFailure> UndefinedSymbols(const Loader& loader, const LoadedObje
     if (IsGpuLibrary(name)) providers.push_back(name);
   }
   if (providers.empty()) return failures;
+  std::vector<const ElfFile*> link = {user.elf};
+  for (const std::string& name : providers) link.push_back(loader.object(*loader.Find(name)).elf);
+  if (sound.contains(link)) return failures;
+  bool needs_others = false;
   std::vector<std::string> owners = providers;
   // NCCL's symbols have no version, and neither have those that NVIDIA's libraries share.
   const bool is_nvidias = IsGpuLibrary(NameOf(user));
@@ -48,33 +53,42 @@ std::vector<LoadFailure> UndefinedSymbols(const Loader& loader, const LoadedObje
     return loader.object(*loader.Find(name)).elf->linkage().versions.empty();
   });
   if (is_nvidias || has_unversioned) owners.emplace_back();
+  std::vector<std::string> stems;
+  std::ranges::transform(providers, std::back_inserter(stems), LibraryStem);
   for (const ImportedSymbol& symbol :
        user.elf->Imports(owners, kMaxImports).value_or(std::vector<ImportedSymbol>{})) {
-    std::string name = symbol.library;
-    for (const std::string& provider : providers) {  // NVIDIA's symbols carry their library's name.
-      const std::size_t at = symbol.name.find(LibraryStem(provider));
-      if (name.empty() && (is_nvidias ? at != std::string::npos : at == 0)) name = provider;
-    }
-    if (name.empty()) continue;
+    // NVIDIA's symbols carry their library's name.
+    const auto stem = std::ranges::find_if(stems, [&](const std::string& one) {
+      return is_nvidias ? absl::StrContains(symbol.name, one) : symbol.name.starts_with(one);
+    });
+    if (symbol.library.empty() && stem == stems.end()) continue;
+    const std::string& name = symbol.library.empty()
+                                  ? providers[static_cast<std::size_t>(stem - stems.begin())]
+                                  : symbol.library;
     const auto defines = [&](const LoadedObject& object) {
       return object.elf != nullptr && object.elf->Defines(symbol.name).value_or(true);
     };
     const LoadedObject& provider = loader.object(*loader.Find(name));
-    if (defines(provider) || absl::c_any_of(loader.objects(), defines)) continue;
+    if (defines(provider)) continue;
+    needs_others = true;
+    if (absl::c_any_of(loader.objects(), defines)) continue;
     return {
         {LoadFailure::Kind::kSymbol, name, user.real_path, provider.location.path, symbol.name}};
   }
+  if (!needs_others) sound.insert(std::move(link));
   return failures;
 }
 
 class Simulation {
  public:
   Simulation(const Host& host, std::shared_ptr<const SystemLibraries> system,
-             const PythonEnvironment& python, const Framework& framework, const LibraryNeeds& needs)
+             const PythonEnvironment& python, const Framework& framework, const LibraryNeeds& needs,
+             SoundLinks& sound)
       : files_(*host.files),
         python_(python),
         framework_(framework),
         needs_(needs),
+        sound_(sound),
         process_{.loader = Loader(host, std::move(system), python.executable)} {}
 
   FrameworkProcess Run(bool takes_offer) && {
@@ -182,7 +196,7 @@ class Simulation {
       const LoadedObject& object = loader.objects()[i];
       // cuDNN's parts load the same few libraries again and again.
       if (!resolved_.contains(object.identity)) {
-        std::vector<LoadFailure> undefined = UndefinedSymbols(loader, object);
+        std::vector<LoadFailure> undefined = UndefinedSymbols(loader, object, sound_);
         if (undefined.empty() && failures.empty()) resolved_.insert(object.identity);
         AddNew(std::move(undefined), failures);
       }
@@ -246,6 +260,7 @@ class Simulation {
   const PythonEnvironment& python_;
   const Framework& framework_;
   const LibraryNeeds& needs_;
+  SoundLinks& sound_;
   FrameworkProcess process_;
   std::set<std::string> recorded_;
   std::set<std::string> resolved_;  // Those whose symbols were all found.
@@ -266,10 +281,11 @@ const LoadedLibrary* FrameworkProcess::Find(absl::string_view stem) const {
 
 FrameworkProcess SimulateFramework(const Host& host, std::shared_ptr<const SystemLibraries> system,
                                    const PythonEnvironment& python, const Framework& framework,
-                                   const LibraryNeeds& needs) {
-  FrameworkProcess plain = Simulation(host, system, python, framework, needs).Run(false);
+                                   const LibraryNeeds& needs, SoundLinks& sound) {
+  FrameworkProcess plain = Simulation(host, system, python, framework, needs, sound).Run(false);
   if (plain.failures.empty() || framework.Words("offer").empty()) return plain;
-  FrameworkProcess helped = Simulation(host, std::move(system), python, framework, needs).Run(true);
+  FrameworkProcess helped =
+      Simulation(host, std::move(system), python, framework, needs, sound).Run(true);
   if (!helped.failures.empty()) return plain;
   helped.required_call = framework.Words("call").front();
   return helped;

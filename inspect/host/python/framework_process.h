@@ -47,9 +47,13 @@ struct FrameworkProcess {
   const LoadedLibrary* Find(absl::string_view stem) const;  // Null if it is not loaded.
 };
 
+// Libraries, each followed by those that it links, in which all of its symbols were found. Each
+// trial of a fix loads mostly the same ones again.
+using SoundLinks = std::set<std::vector<const ElfFile*>>;
+
 // `host` must outlive the result.
 FrameworkProcess SimulateFramework(const Host& host, std::shared_ptr<const SystemLibraries> system,
                                    const PythonEnvironment& python, const Framework& framework,
-                                   const LibraryNeeds& needs);
+                                   const LibraryNeeds& needs, SoundLinks& sound);
 
 }  // namespace gpucompat
