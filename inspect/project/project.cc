@@ -20,6 +20,18 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Whether a file that cannot be parsed is an error, or is only listed as passed over.
+bool MayHideAStack(FileKind kind, const std::string& text) {
+  // Manifests are often templates, which no YAML parser takes.
+  static const LazyRE2 kTemplate = {R"(\{[{%])"};
+  // A service's arguments can decide what its Dockerfile installs.
+  static const LazyRE2 kDecides = {R"(nvidia|\bgpus?\b|\bargs\s*:|\btarget\s*:)"};
+  const bool names_one = MentionsFramework(text) || MentionsCuda(text);
+  if (kind != FileKind::kKubernetes && kind != FileKind::kCompose) return names_one;
+  if (RE2::PartialMatch(text, *kTemplate)) return kind == FileKind::kCompose && names_one;
+  return names_one || RE2::PartialMatch(text, *kDecides);
+}
+
 class ProjectReader {
  public:
   ProjectReader(const Matrix& matrix, const ProjectOptions& options)
@@ -31,10 +43,7 @@ class ProjectReader {
       absl::Status status = ReadOne(file);
       if (status.ok()) continue;
       const absl::StatusOr<SourceText> source = ReadSource(file.path, options_.overlay);
-      // Manifests are often templates, which no YAML parser takes.
-      if (file.root.empty() || !source.ok() ||
-          (file.kind != FileKind::kKubernetes &&
-           (MentionsFramework(source->text) || MentionsCuda(source->text))))
+      if (file.root.empty() || !source.ok() || MayHideAStack(file.kind, source->text))
         return status;
       project.skipped.push_back({std::string(status.message()), {file.path}});
     }

@@ -26,7 +26,7 @@ struct DefinitionStage {
 
 std::vector<DefinitionStage> SplitStages(const SourceText& source) {
   static const LazyRE2 kHeader = {R"(\s*(\w+)\s*:\s*([^#]*?)\s*(?:#.*)?)"};
-  static const LazyRE2 kSection = {R"(\s*%([a-z]+(?:\s[^#]*?)?)\s*(?:#.*)?)"};
+  static const LazyRE2 kSection = {R"(\s*%([a-z]+(?:\s+[^#\s]+)*)\s*(?:#.*)?)"};
   std::vector<DefinitionStage> stages(1);
   int lines_down = 0;
   for (const absl::string_view view : absl::StrSplit(source.text, '\n')) {

@@ -1,8 +1,10 @@
 // Cog chooses a CUDA image, and the variant of a framework, to suit the versions that it is given.
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "inspect/project/formats/deployments.h"
 #include "inspect/project/formats/node.h"
+#include "inspect/project/shell/command_words.h"
 #include "inspect/project/shell/shell.h"
 #include "util/status.h"
 
@@ -37,8 +39,8 @@ absl::StatusOr<Workload> ReadCog(const SourceText& source, const BuildOptions& o
   for (const Node& step : build["run"].children)
     RunScript({step.text + step["command"].text, {file, step.line}}, shell);
   shell.Finish();
-  return Workload{
-      .setup = std::move(setup), .asks_for_gpu = build["gpu"].text == "true", .is_built = true};
+  const bool has_gpu = IsOneOf(absl::AsciiStrToLower(build["gpu"].text), "true yes on y");
+  return Workload{.setup = std::move(setup), .asks_for_gpu = has_gpu, .is_built = true};
 }
 
 }  // namespace gpucompat
