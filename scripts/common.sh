@@ -66,14 +66,19 @@ job_count() {
 build() (
   folder=build${preset:+-$preset}
   cd "$root" && mkdir -p "$folder" && exec 9>"$folder/.lock" && flock 9 || exit 4
-  options=()
-  [[ -f $folder/build.ninja ]] || options=("-DGPUCOMPAT_SERVER=OFF" "-DGPUCOMPAT_TESTS=OFF")
-  for part in "${parts[@]}"; do
-    if ((${#options[@]})) || ! grep -qx "GPUCOMPAT_$part:BOOL=ON" "$folder/CMakeCache.txt"; then
+  # The preset would turn on any part that is not named.
+  options=() changed=
+  [[ -f $folder/build.ninja ]] || changed=yes
+  for part in SERVER TESTS; do
+    if grep -qsx "GPUCOMPAT_$part:BOOL=ON" "$folder/CMakeCache.txt"; then
       options+=("-DGPUCOMPAT_$part=ON")
+    elif [[ " ${parts[*]} " == *" $part "* ]]; then
+      options+=("-DGPUCOMPAT_$part=ON") changed=yes
+    else
+      options+=("-DGPUCOMPAT_$part=OFF")
     fi
   done
-  ((${#options[@]} == 0)) || cmake --preset "${preset:-default}" "${options[@]}" ||
+  [[ -z $changed ]] || cmake --preset "${preset:-default}" "${options[@]}" ||
     die "could not configure the build"
   cd "$folder" || exit 4
   set -o pipefail

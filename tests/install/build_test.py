@@ -45,6 +45,20 @@ class Packages(unittest.TestCase):
         self.assertIn("sudo apt-get install libcli11-dev libre2-dev\n", error)
 
 
+class Parts(unittest.TestCase):
+    def test_adding_the_server_to_a_clients_build_leaves_the_tests_off(self):
+        copy = scratch()
+        for entry in SOURCE.iterdir():
+            if not entry.name.startswith("build"):
+                (copy / entry.name).symlink_to(entry)
+        script = "source scripts/common.sh; root=$PWD; parts=($1); build help"
+        for wanted, server in [("", "OFF"), ("SERVER", "ON"), ("", "ON")]:
+            run("bash", "-c", script, "bash", wanted, cwd=copy)
+            cache = (copy / "build/CMakeCache.txt").read_text()
+            self.assertIn(f"GPUCOMPAT_SERVER:BOOL={server}\n", cache)
+            self.assertIn("GPUCOMPAT_TESTS:BOOL=OFF\n", cache)
+
+
 @unittest.skipUnless(shutil.which("dpkg-query"), "this is not Debian")
 class Notices(unittest.TestCase):
     def assert_has_texts(self, part, *packages):
