@@ -317,7 +317,7 @@ FoundChanges FindChanges(const Question& question, const Repairs& repairs,
   // Other hardware takes its architecture with it.
   stack = question.stack();
   if (question.platform().arch != Arch::kX86_64 && !question.newest().gpus.empty() &&
-      !keeps("gpu") && !keeps("instance") && !keeps("arch")) {
+      !question.newest().on_jetpack && !keeps("gpu") && !keeps("instance") && !keeps("arch")) {
     stack.arch = Arch::kX86_64;
     search(Question(question.matrix(), stack), Rank::kHardware, kGpu);
   }
