@@ -1,6 +1,7 @@
 #include "inspect/binary/ld_cache.h"
 
 #include <array>
+#include <bit>
 
 #include "absl/strings/match.h"
 
@@ -39,6 +40,16 @@ absl::StatusOr<std::string> StringAt(absl::string_view table, std::uint32_t offs
   return std::string(rest.substr(0, end));
 }
 
+// An entry's hardware field either marks it as one of glibc-hwcaps, or has a bit for each folder.
+std::string SubfolderOf(absl::string_view path, std::uint64_t hardware) {
+  constexpr std::uint64_t kHwcapsBit = std::uint64_t{1} << 62U;
+  const absl::string_view folder = path.substr(0, path.rfind('/'));
+  absl::string_view above = folder;
+  for (int count = (hardware & kHwcapsBit) != 0 ? 2 : std::popcount(hardware); count > 0; --count)
+    above = above.substr(0, above.rfind('/'));
+  return std::string(absl::ClippedSubstr(folder, above.size() + 1));
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<LdCacheEntry>> ParseLdCache(const Bytes& bytes, Arch arch) {
@@ -58,10 +69,11 @@ absl::StatusOr<std::vector<LdCacheEntry>> ParseLdCache(const Bytes& bytes, Arch 
   std::vector<LdCacheEntry> found;
   std::uint64_t total = 0;
   for (const Entry& entry : entries) {
-    if (entry.flags != flags || entry.hardware != 0) continue;
+    if (entry.flags != flags) continue;
     LdCacheEntry& next = found.emplace_back();
     ASSIGN_OR_RETURN(next.name, StringAt(table, entry.name));
     ASSIGN_OR_RETURN(next.path, StringAt(table, entry.path));
+    next.subfolder = SubfolderOf(next.path, entry.hardware);
     total += next.name.size() + next.path.size();
     if (total > kMaxSliceBytes) return absl::InvalidArgumentError("the loader's cache is too big");
   }

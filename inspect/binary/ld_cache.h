@@ -13,10 +13,11 @@ namespace gpucompat {
 struct LdCacheEntry {
   std::string name;
   std::string path;
+  // The last folders of `path`, if they restrict it to some processors: "glibc-hwcaps/x86-64-v3".
+  std::string subfolder;
 };
 
-// The entries for `arch`, in the order in which the loader tries them. Those that hold only for
-// processors with certain features are left out. InvalidArgument if the file is damaged.
+// The entries for `arch`, in the file's order. InvalidArgument if the file is damaged.
 absl::StatusOr<std::vector<LdCacheEntry>> ParseLdCache(const Bytes& bytes, Arch arch);
 
 }  // namespace gpucompat

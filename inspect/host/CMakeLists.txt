@@ -3,7 +3,7 @@ gpucompat_library(host
   SOURCES
     system/file_system.cc system/hardware.cc system/host.cc system/modules.cc system/pattern.cc
     system/redact.cc
-    loader/library_version.cc loader/loader.cc loader/places.cc
+    loader/library_version.cc loader/loader.cc loader/places.cc loader/system_libraries.cc
     python/add_on_process.cc python/add_ons.cc python/framework.cc python/framework_process.cc
     python/pinned_wheels.cc python/python_environment.cc python/recipes.cc
     python/recorded_libraries.cc

@@ -48,7 +48,11 @@ class Layout {
         if (Chance(55)) AddFile(StrCat("d", folder, "/"), name);
       }
     }
-    if (const int name = Below(kNames); Chance(20)) AddFile("d2/glibc-hwcaps/x86-64-v2/", name);
+    for (const char* subfolder :
+         {"glibc-hwcaps/x86-64-v2", "glibc-hwcaps/x86-64-v3", "glibc-hwcaps/other", "tls", "x86_64",
+          "tls/x86_64", "haswell", "xeon_phi", "aarch64"}) {
+      if (const int name = Below(2); Chance(20)) AddFile(StrCat("d3/", subfolder, "/"), name);
+    }
     fs::create_directories(root_ + "/deep/er");
     fs::create_directory_symlink("../../d1", root_ + "/deep/er/link");
     // The programs have "$ORIGIN/../d0" as their RPATH or RUNPATH, or neither.
@@ -67,7 +71,6 @@ class Layout {
   // Lets ldconfig index some folders, then removes a file so that the cache may be stale.
   void MakeCache() {
     folder_.Write("conf", StrCat(root_, "/d3\n", root_, "/d", Below(kFolders), "\n"));
-    fs::remove_all(root_ + "/d2/glibc-hwcaps");
     Must(RunProcess({{"/sbin/ldconfig", "-X", "-i", "-f", root_ + "/conf", "-C", cache()}}));
     fs::remove(AnyPath());
   }
@@ -101,14 +104,13 @@ class Layout {
     return lines;
   }
 
-  Lines Predicted(std::map<Route, int>& routes) const {
+  Lines Predicted(std::map<Route, int>& routes, int& in_subfolders) const {
     const std::unique_ptr<FileSystem> files = OpenDisk();
     Host host = ThisHost(*files);
     host.variables = variables_;
     host.working_folder = working_folder();
-    auto system = std::make_shared<SystemLibraries>(*ReadSystemLibraries(host));
-    if (fs::exists(cache()))
-      system->cache = Must(ParseLdCache(*Must(files->Open(cache())), host.arch));
+    const auto system =
+        fs::exists(cache()) ? ReadSystemLibraries(host, cache()) : ReadSystemLibraries(host);
     Loader loader(host, system, program());
     if (!loader.start_failures().empty()) return {"does not start"};
     Lines lines;
@@ -124,6 +126,7 @@ class Layout {
       if (!absl::StrContains(object.real_path, "libt")) continue;
       lines.push_back(object.real_path);
       ++routes[object.location.route];
+      in_subfolders += static_cast<int>(ParentOf(ParentOf(object.real_path)) != root_);
     }
     return lines;
   }
@@ -169,7 +172,7 @@ class Layout {
     if (Chance(4)) library.word_class = ELFCLASS32;
     if (Chance(3)) {
       folder_.Write(path, Pick({"", std::string(200, '#')}));
-    } else if (Chance(12) && folder < "d4" && !absl::StrContains(folder, "hwcaps")) {
+    } else if (Chance(12) && folder < "d4" && folder.size() == 3) {
       // A link into the next folder: to a file, to nothing, or to another link.
       fs::create_symlink(StrCat("../d", folder[1] - '0' + 1, "/", Name(index)),
                          StrCat(root_, "/", path));
@@ -188,17 +191,19 @@ class Layout {
 TEST(Loader, AgreesWithGlibcOnSeededLayouts) {
   KeepScratchInMemory();
   std::map<Route, int> routes;
+  int in_subfolders = 0;
   int failures = 0;
   for (unsigned seed = 0; seed < 500; ++seed) {
     const Layout layout(seed);
     const Lines real = layout.Real();
-    EXPECT_EQ(layout.Predicted(routes), real) << "seed " << seed;
+    EXPECT_EQ(layout.Predicted(routes, in_subfolders), real) << "seed " << seed;
     failures += static_cast<int>(std::ranges::count(real, "fail"));
   }
   // The layouts must exercise what they are meant to.
   for (const Route route : {Route::kPath, Route::kRpath, Route::kLibraryPath, Route::kRunpath}) {
     EXPECT_GT(routes[route], 20) << static_cast<int>(route);
   }
+  EXPECT_GT(in_subfolders, 10);
   EXPECT_GT(failures, 200);
 }
 
@@ -208,12 +213,14 @@ TEST(Loader, AgreesWithGlibcOnSeededLayoutsWithACache) {
   if (!trial.ok() || trial->exit_code != 0) GTEST_SKIP() << "needs a private mount namespace";
   KeepScratchInMemory();
   std::map<Route, int> routes;
+  int in_subfolders = 0;
   for (unsigned seed = 1000; seed < 1100; ++seed) {
     Layout layout(seed);
     layout.MakeCache();
-    EXPECT_EQ(layout.Predicted(routes), layout.Real()) << "seed " << seed;
+    EXPECT_EQ(layout.Predicted(routes, in_subfolders), layout.Real()) << "seed " << seed;
   }
   EXPECT_GT(routes[Route::kCache], 20);
+  EXPECT_GT(in_subfolders, 10);
 }
 
 TEST(Loader, SearchesOnlyUnderItsRoot) {

@@ -9,10 +9,9 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "inspect/host/system/pattern.h"
-#include "matrix/spec/terms.h"
 
 namespace gpucompat {
 namespace {
@@ -34,48 +33,13 @@ bool ConsumeToken(absl::string_view& text, absl::string_view name) {
   return true;
 }
 
-// From its banner. Its symbol versions would give 2.30 for 2.31, which added no symbol.
-std::optional<Version> GlibcRelease(const ElfFile& libc) {
-  const absl::StatusOr<FileRange> constants = libc.Section(".rodata");
-  if (!constants.ok()) return std::nullopt;
-  const std::string text = libc.bytes().Read(constants->offset, constants->size).value_or("");
-  const std::size_t banner = text.find("GNU C Library ");
-  if (banner == std::string::npos) return std::nullopt;
-  return Version::Parse(FirstMatch(text.substr(banner, 256), R"(release version (\d+\.\d+))"));
-}
-
 }  // namespace
-
-std::shared_ptr<const SystemLibraries> ReadSystemLibraries(const Host& host) {
-  auto system = std::make_shared<SystemLibraries>();
-  const std::string multiarch = absl::StrCat("lib/", ArchName(host.arch), "-linux-gnu");
-  if (host.files->IsFolder("/usr/" + multiarch) || host.files->IsFolder("/" + multiarch)) {
-    system->default_folders = {"/" + multiarch, "/usr/" + multiarch, "/lib", "/usr/lib"};
-    system->lib_token = multiarch;
-  } else {
-    system->default_folders = {"/lib64", "/usr/lib64"};
-    system->lib_token = "lib64";
-  }
-  for (const std::string& folder : system->default_folders) {
-    const auto libc = host.files->Elf(JoinPath(folder, "libc.so.6"));
-    if (!libc.ok()) continue;
-    system->has_hwcaps = absl::c_linear_search((*libc)->linkage().versions, "GLIBC_2.33");
-    system->glibc = GlibcRelease(**libc);
-    break;
-  }
-  const auto bytes = host.files->Open("/etc/ld.so.cache");
-  auto cache = bytes.ok() ? ParseLdCache(**bytes, host.arch) : bytes.status();
-  if (cache.ok()) {
-    system->cache = *std::move(cache);
-  } else if (!absl::IsNotFound(cache.status())) {
-    system->cache_status = cache.status();
-  }
-  return system;
-}
 
 Loader::Loader(const Host& host, std::shared_ptr<const SystemLibraries> system,
                const std::string& program)
-    : host_(&host), system_(std::move(system)) {
+    : host_(&host),
+      system_(std::move(system)),
+      default_path_(WithSubfolders(system_->default_folders)) {
   // The program's $ORIGIN has no links in it; a library's keeps them.
   const std::string real = host.files->RealPath(program).value_or(program);
   Add({.location = {real}, .real_path = real, .elf = host.files->Elf(real).value_or(nullptr)});
@@ -97,7 +61,7 @@ std::string Loader::ExpandTokens(absl::string_view text, const std::string& orig
     } else if (text.front() == '$' && ConsumeToken(text, "LIB")) {
       expanded += system_->lib_token;
     } else if (text.front() == '$' && ConsumeToken(text, "PLATFORM")) {
-      absl::StrAppend(&expanded, ArchName(host_->arch));
+      expanded += system_->platform_token;
     } else {
       expanded += text.front();
       text.remove_prefix(1);
@@ -118,7 +82,24 @@ std::vector<std::string> Loader::ExpandFolders(absl::string_view list, absl::str
     if (folders.size() == kMaxFolders) break;
     if (!absl::c_linear_search(folders, folder)) folders.push_back(std::move(folder));
   }
-  return folders;
+  return WithSubfolders(folders);
+}
+
+std::vector<std::string> Loader::WithSubfolders(const std::vector<std::string>& folders) const {
+  std::vector<std::string> all;
+  for (const std::string& folder : folders) {
+    absl::string_view absent;  // Those that start alike stand together, and few folders have any.
+    for (const absl::string_view subfolder : system_->subfolders) {
+      const absl::string_view start = subfolder.substr(0, subfolder.find('/'));
+      if (start == absent || !host_->files->IsFolder(JoinPath(folder, start))) {
+        absent = start;
+      } else {
+        all.push_back(JoinPath(folder, subfolder));
+      }
+    }
+    all.push_back(folder);
+  }
+  return all;
 }
 
 void Loader::Add(LoadedObject object) {
@@ -132,8 +113,8 @@ void Loader::Add(LoadedObject object) {
   objects_.push_back(std::move(object));
 }
 
-int Loader::AddStandIn(const std::string& path, std::vector<std::string> runpath) {
-  Add({.location = {path}, .real_path = path, .runpath = std::move(runpath)});
+int Loader::AddStandIn(const std::string& path, const std::vector<std::string>& runpath) {
+  Add({.location = {path}, .real_path = path, .runpath = WithSubfolders(runpath)});
   return static_cast<int>(objects_.size()) - 1;
 }
 
@@ -148,14 +129,7 @@ std::optional<int> Loader::Find(absl::string_view name) const {
 std::vector<Location> Loader::SearchFolders(int caller) const {
   std::vector<Location> folders;
   const auto add = [&](const std::vector<std::string>& list, Route route) {
-    for (const std::string& folder : list) {
-      if (system_->has_hwcaps && host_->files->IsFolder(folder + "/glibc-hwcaps")) {
-        for (const std::string& level : host_->processor_levels) {
-          folders.push_back({absl::StrCat(folder, "/glibc-hwcaps/", level), route});
-        }
-      }
-      folders.push_back({folder, route});
-    }
+    for (const std::string& folder : list) folders.push_back({folder, route});
   };
   const LoadedObject& asker = object(caller);
   if (!asker.runpath) {
@@ -168,7 +142,7 @@ std::vector<Location> Loader::SearchFolders(int caller) const {
   if (asker.runpath) add(*asker.runpath, Route::kRunpath);
   folders.push_back({"", Route::kCache});
   if (asker.elf == nullptr || !asker.elf->linkage().no_default_folders) {
-    add(system_->default_folders, Route::kDefault);
+    add(default_path_, Route::kDefault);
   }
   return folders;
 }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "inspect/binary/elf.h"
-#include "inspect/binary/ld_cache.h"
+#include "inspect/host/loader/system_libraries.h"
 #include "inspect/host/system/host.h"
 
 namespace gpucompat {
@@ -51,17 +51,6 @@ struct LoadFailure {
   std::string detail;
 };
 
-// What the search takes from the system rather than from a process.
-struct SystemLibraries {
-  std::vector<LdCacheEntry> cache;
-  absl::Status cache_status;  // OK also where there is no cache.
-  std::vector<std::string> default_folders;
-  std::string lib_token;  // What $LIB stands for.
-  bool has_hwcaps = false;
-  std::optional<Version> glibc;
-};
-std::shared_ptr<const SystemLibraries> ReadSystemLibraries(const Host& host);
-
 // One process. A copy is a fork of it. `host` must outlive every copy.
 class Loader {
  public:
@@ -79,7 +68,7 @@ class Loader {
   // unloads what it had added, this goes on, so that every failure is seen; copy it first to undo.
   std::vector<LoadFailure> Open(const std::string& name, int caller = kProgram);
   // Adds a caller with this RUNPATH, in place of a file that is not there.
-  int AddStandIn(const std::string& path, std::vector<std::string> runpath);
+  int AddStandIn(const std::string& path, const std::vector<std::string>& runpath);
 
   // Every distinct file that a search from `caller` could reach under `name`, in order.
   std::vector<Location> Candidates(const std::string& name, int caller) const;
@@ -89,6 +78,7 @@ class Loader {
  private:
   std::vector<std::string> ExpandFolders(absl::string_view list, absl::string_view separators,
                                          const std::string& origin) const;
+  std::vector<std::string> WithSubfolders(const std::vector<std::string>& folders) const;
   std::string ExpandTokens(absl::string_view text, const std::string& origin) const;
   std::vector<Location> SearchFolders(int caller) const;
   std::vector<Location> SearchPaths(const std::string& name, int caller) const;
@@ -100,7 +90,8 @@ class Loader {
 
   const Host* host_;
   std::shared_ptr<const SystemLibraries> system_;
-  std::vector<std::string> library_path_;
+  std::vector<std::string> library_path_;  // Like every list of folders, with their subfolders.
+  std::vector<std::string> default_path_;
   std::vector<LoadedObject> objects_;
   std::vector<LoadFailure> start_failures_;
 };

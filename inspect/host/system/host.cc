@@ -1,5 +1,6 @@
 #include "inspect/host/system/host.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -55,10 +56,15 @@ Host ThisHost(const FileSystem& files) {
   if (!error) host.working_folder = folder.string();
 #ifdef __aarch64__
   host.arch = Arch::kAarch64;
+  if ((getauxval(AT_HWCAP) & HWCAP_ATOMICS) != 0) host.processor_feature = "atomics";
 #else
   if (__builtin_cpu_supports("x86-64-v4")) host.processor_levels.emplace_back("x86-64-v4");
   if (__builtin_cpu_supports("x86-64-v3")) host.processor_levels.emplace_back("x86-64-v3");
   if (__builtin_cpu_supports("x86-64-v2")) host.processor_levels.emplace_back("x86-64-v2");
+  if (__builtin_cpu_is("intel")) {
+    if (__builtin_cpu_supports("x86-64-v3")) host.processor_name = "haswell";
+    if (__builtin_cpu_supports("x86-64-v4")) host.processor_feature = "avx512_1";
+  }
 #endif
   host.run = [](const Command& command) { return RunProcess(command, kProgramTimeout); };
   return host;

@@ -23,6 +23,9 @@ struct Host {
   Arch arch = Arch::kX86_64;
   // The processor's subfolders of glibc-hwcaps, best first.
   std::vector<std::string> processor_levels;
+  // What glibc calls the processor, if not `arch`; and a feature that had a subfolder before 2.37.
+  std::string processor_name;
+  std::string processor_feature;
   // Runs one of the host's programs. Unset where none may run, as in an image.
   std::function<absl::StatusOr<ProcessResult>(const Command&)> run;
 
