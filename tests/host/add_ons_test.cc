@@ -60,6 +60,39 @@ std::function<void(FakeHost&)> Named(const char* name, const char* version,
   return [=](FakeHost& host) { Install(host, name, version, requirement, {}); };
 }
 
+TEST(AddOns, OneWithoutARecordIsFoundByItsModules) {
+  const std::string stale = TinyElf{.needed = {"libc10.so"}, .imports = {kOtherSymbol}}.Build();
+  const auto in = [&](const std::string& folder, const std::string& metadata,
+                      const std::pair<std::string, std::string>& link) {
+    return [=](FakeHost& host) {
+      const auto path = [&](const std::string& name) {
+        return name[0] == '/' ? name.substr(1) : StrCat(host.site(), "/", name);
+      };
+      host.Write(path(folder + "/kern/__init__.py"), "");
+      host.Write(path(folder + "/kern/ops/__init__.py"), "");
+      host.Write(path(folder + "/kern/ops/_C.so"), stale);
+      host.Write(path(metadata + "/top_level.txt"), "kern\n");
+      host.Write(path(metadata + "/PKG-INFO"), "Name: kernels\nVersion: 1.0\n");
+      host.Write(path(link.first), link.second);
+    };
+  };
+  const char* message = "_C.so needs c10::Error::why";
+  ExpectEach(MakeTorch, {{"conda's", in(".", "kernels-1.0-py3.10.egg-info", {"README", ""}), kFails,
+                          kMismatch, message, ""},
+                         {"an egg",
+                          in("kernels-1.0-py3.10.egg", "kernels-1.0-py3.10.egg/EGG-INFO",
+                             {"easy-install.pth", "./kernels-1.0-py3.10.egg\n"}),
+                          kFails, kMismatch, message, ""},
+                         {"setup.py develop",
+                          in("/work", "/work/kernels.egg-info", {"easy-install.pth", "/work\n"}),
+                          kFails, kMismatch, message, ""},
+                         {"an editable install",
+                          in("/work/src", "kernels-1.0.dist-info",
+                             {"kernels-1.0.dist-info/direct_url.json",
+                              R"({"dir_info": {"editable": true}, "url": "file:///work"})"}),
+                          kFails, kMismatch, message, ""}});
+}
+
 TEST(AddOns, AnUnknownOneIsJudgedAgainstTheTorchBesideIt) {
   const TinyElf stale{.needed = {"libc10.so"}, .imports = {kOtherSymbol}};
   ExpectEach(

@@ -100,12 +100,27 @@ std::string VersionTag(const Host& host, const std::string& executable, const st
   return stated.empty() || own_folders ? found.back() : stated;
 }
 
+// The folder of the project that an editable install leaves its modules in; empty for any other.
+std::string EditedFolder(const FileSystem& files, const Distribution& package) {
+  const std::string origin = files.ReadText(package.metadata + "/direct_url.json").value_or("");
+  const std::string project = FirstMatch(origin, R"re("url":\s*"file://(/[^"]*)")re");
+  if (FirstMatch(origin, R"("editable":\s*(true))").empty() || project.empty()) return "";
+  for (const std::string& module : TopModules(files, package)) {
+    for (const std::string& folder : {project, project + "/src", project + "/python"}) {
+      if (files.IsFile(absl::StrCat(folder, "/", module, "/__init__.py"))) return folder;
+    }
+  }
+  return "";
+}
+
 absl::StatusOr<std::vector<Distribution>> ListDistributions(const FileSystem& files,
                                                             const std::string& site) {
   ASSIGN_OR_RETURN(const std::vector<std::string> names, files.List(site));
   std::vector<Distribution> found;
   for (const std::string& name : names) {
-    absl::string_view stem = name;
+    // An egg is a site of its own, named for its package.
+    const std::string label = name == "EGG-INFO" ? BaseName(site) + "-info" : name;
+    absl::string_view stem = label;
     if (!absl::ConsumeSuffix(&stem, ".dist-info") && !absl::ConsumeSuffix(&stem, ".egg-info")) {
       continue;
     }
@@ -116,6 +131,13 @@ absl::StatusOr<std::vector<Distribution>> ListDistributions(const FileSystem& fi
     distribution.name = CanonicalName(distribution.version.empty()
                                           ? stem
                                           : stem.substr(0, stem.find("-" + distribution.version)));
+    if (std::string edited = EditedFolder(files, distribution); !edited.empty())
+      distribution.site = std::move(edited);
+    // `setup.py develop` leaves the version out of the folder's name.
+    if (distribution.version.empty()) {
+      for (std::string& version : MetadataValues(files, distribution, "Version"))
+        distribution.version = std::move(version);
+    }
   }
   return found;
 }
@@ -226,6 +248,12 @@ absl::StatusOr<PythonEnvironment> ReadPythonEnvironment(const Host& host,
   if (system == "/usr" && !files.Exists("/etc/debian_version")) sites.AddPrefix("/usr/local", tag);
   sites.AddPrefix(system, tag);
   return environment;
+}
+
+std::vector<std::string> TopModules(const FileSystem& files, const Distribution& distribution) {
+  return AllMatches(files.ReadText(distribution.metadata + "/top_level.txt")
+                        .value_or(absl::StrReplaceAll(distribution.name, {{"-", "_"}})),
+                    R"((?m)^(\w+)$)");
 }
 
 std::vector<std::string> MetadataValues(const FileSystem& files, const Distribution& distribution,

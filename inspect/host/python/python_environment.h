@@ -16,8 +16,8 @@ namespace gpucompat {
 struct Distribution {
   std::string name;  // In lower case, with hyphens.
   std::string version;
-  std::string site;      // The folder on Python's path.
-  std::string metadata;  // Its .dist-info or .egg-info.
+  std::string site;      // The folder that its modules are in.
+  std::string metadata;  // Its .dist-info, .egg-info or EGG-INFO.
 };
 
 struct PythonEnvironment {
@@ -39,6 +39,9 @@ struct PythonEnvironment {
 // wrapper script, such as pyenv's, is run, to ask which interpreter it starts.
 absl::StatusOr<PythonEnvironment> ReadPythonEnvironment(const Host& host,
                                                         const std::string& python);
+
+// The modules that a package says it installs; otherwise the one that is named like it.
+std::vector<std::string> TopModules(const FileSystem& files, const Distribution& distribution);
 
 // The values of one header of a package's METADATA, such as "Version".
 std::vector<std::string> MetadataValues(const FileSystem& files, const Distribution& distribution,

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
 #include "re2/re2.h"
 
 namespace gpucompat {
@@ -21,11 +23,36 @@ std::vector<absl::string_view> LinesWith(absl::string_view record, absl::string_
   return lines;
 }
 
+// Folders that are no packages are entered only if named as wheels name those for libraries, since
+// a project's folder may hold any amount of data.
+void ListModule(const FileSystem& files, const std::string& site, const std::string& folder,
+                int depth, std::string& record) {
+  constexpr int kMaxDepth = 6;
+  const std::string path = JoinPath(site, folder);
+  for (const std::string& name : files.List(path).value_or(std::vector<std::string>())) {
+    const std::string entry = absl::StrCat(folder, "/", name);
+    if (name == "__init__.py" || absl::StrContains(name, ".so")) {
+      absl::StrAppend(&record, entry, ",,\n");
+    } else if (depth < kMaxDepth && !absl::StrContains(name, '.') &&
+               (name == "lib" || files.IsFile(absl::StrCat(path, "/", name, "/__init__.py")))) {
+      ListModule(files, site, entry, depth + 1, record);
+    }
+  }
+}
+
 }  // namespace
 
 std::string RecordOf(const FileSystem& files, const Distribution& package) {
   const auto bytes = files.Open(package.metadata + "/RECORD");
-  return bytes.ok() ? (*bytes)->ReadUpTo(0, kMaxSliceBytes).value_or("") : "";
+  if (bytes.ok() && package.site == ParentOf(package.metadata))
+    return (*bytes)->ReadUpTo(0, kMaxSliceBytes).value_or("");
+  std::string record;
+  for (const std::string& module : TopModules(files, package)) {
+    for (const std::string& path : files.Glob(package.site, module + ".*so"))
+      absl::StrAppend(&record, BaseName(path), ",,\n");
+    ListModule(files, package.site, module, 0, record);
+  }
+  return record;
 }
 
 const RecordedLibrary* FindRecorded(const std::vector<RecordedLibrary>& recorded,

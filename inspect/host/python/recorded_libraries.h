@@ -24,7 +24,8 @@ std::vector<RecordedLibrary> ReadRecordedLibraries(const FileSystem& files,
 const RecordedLibrary* FindRecorded(const std::vector<RecordedLibrary>& recorded,
                                     const std::string& name);
 
-// The text of a package's RECORD; empty if it has none.
+// The text of a package's RECORD. Where none lists its modules, as for eggs, editable installs and
+// many of conda's packages, the same lines for the libraries and subpackages that they hold.
 std::string RecordOf(const FileSystem& files, const Distribution& package);
 
 }  // namespace gpucompat
