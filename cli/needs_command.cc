@@ -96,6 +96,7 @@ absl::StatusOr<Software> ReadSoftware(const Arguments& arguments) {
 struct Nodes {
   std::set<std::string> use;
   std::set<std::string> exclude;
+  std::set<std::string> without_driver;  // Their GPUs would do.
 };
 
 // A node of which too little is known is excluded, like one that fails.
@@ -105,24 +106,22 @@ absl::StatusOr<Nodes> SortNodes(const Arguments& arguments, const Software& soft
                    LoadHosts(*software.matrix, arguments, settings, software.terms));
   ASSIGN_OR_RETURN(const v1::GateResponse judged, software.JudgeOn(hosts, software.terms));
   Nodes nodes;
-  bool lacks_drivers = false;
   for (const v1::GateRow& row : judged.rows()) {
-    // Slurm states no driver, so there the GPU decides.
+    // Slurm states no driver, and to exclude every node for that would help nobody.
     const bool only_driver =
         row.driver().empty() && !row.gpu().empty() &&
         std::ranges::all_of(row.findings(), [](const v1::Finding& finding) {
           return finding.severity() < v1::SEVERITY_UNKNOWN || IsAboutAPool(finding);
         });
-    lacks_drivers |= only_driver;
-    (Works(row.verdict()) || only_driver ? nodes.use : nodes.exclude)
+    (Works(row.verdict()) ? nodes.use
+     : only_driver        ? nodes.without_driver
+                          : nodes.exclude)
         .insert(row.host_names().begin(), row.host_names().end());
   }
-  std::erase_if(nodes.use, [&](const std::string& name) { return nodes.exclude.contains(name); });
-  if (nodes.use.empty() && nodes.exclude.empty())
+  for (std::set<std::string>* names : {&nodes.use, &nodes.without_driver})
+    std::erase_if(*names, [&](const std::string& name) { return nodes.exclude.contains(name); });
+  if (nodes.use.empty() && nodes.exclude.empty() && nodes.without_driver.empty())
     return absl::InvalidArgumentError("the fleet names no hosts; give an inventory");
-  if (lacks_drivers)
-    std::cerr << "gpucompat: some nodes' drivers are not stated, so only their GPUs were judged; "
-                 "give driver=\n";
   return nodes;
 }
 
@@ -143,7 +142,8 @@ void PrintNeeds(const v1::NeedsResponse& needs, const std::optional<Nodes>& node
   if (nodes) {
     PrintHeading("Nodes");
     PrintTable(2, {{"use", absl::StrJoin(nodes->use, ",")},
-                   {"exclude", absl::StrJoin(nodes->exclude, ",")}});
+                   {"exclude", absl::StrJoin(nodes->exclude, ",")},
+                   {"driver not stated", absl::StrJoin(nodes->without_driver, ",")}});
   }
   PrintSources(needs.findings(), needs.matrix());
 }
@@ -162,7 +162,13 @@ absl::StatusOr<int> RunNeeds(const Arguments& arguments) {
   }
   if (format == "json") RETURN_IF_ERROR(PrintJson(needs));
   if (format == "text") PrintNeeds(needs, nodes);
-  if (format == "json" || format == "text") return ExitCodeFor(needs.verdict(), false);
+  const bool lacks_drivers = nodes && !nodes->without_driver.empty() && Works(needs.verdict());
+  if (lacks_drivers) {
+    std::cerr << "gpucompat: some nodes' drivers are not stated, and must be " << needs.driver()
+              << " or later; give driver=\n";
+  }
+  if (format == "json" || format == "text")
+    return lacks_drivers ? kExitUnknown : ExitCodeFor(needs.verdict(), false);
 
   // A selector for software that was not judged whole might pick nodes that cannot run it.
   for (const v1::Finding& finding : needs.findings()) {
@@ -173,6 +179,7 @@ absl::StatusOr<int> RunNeeds(const Arguments& arguments) {
   if (nodes) {
     if (!nodes->exclude.empty())
       PrintLine(0, "--exclude=" + ShellQuote(absl::StrJoin(nodes->exclude, ",")));
+    if (lacks_drivers) return kExitUnknown;
     return nodes->use.empty() ? kExitIncompatible : kExitWorks;
   }
   if (!software.terms.arch && arch == Arch::kX86_64) {

@@ -167,6 +167,13 @@ class Fleets(unittest.TestCase):
         self.assertEqual(run(SLURM, *question, "--format", "slurm"), (0, "--exclude='n1,n3;x'\n"))
         self.assertRegex(run(SLURM, *question)[1], r"use +n2\n")
 
+    def test_nodes_without_a_stated_driver_are_not_passed(self):
+        question = ("needs", "torch=2.11.0", "--fleet", "-")
+        self.assertEqual(run(SLURM, *question, "--format", "slurm"), (3, "--exclude='n1,n3;x'\n"))
+        code, text = run(SLURM, *question)
+        self.assertEqual(code, 3)
+        self.assertRegex(text, r"driver not stated +n2\n")
+
     def solve(self, *hosts):
         nodes = listing(*(labelled(*host) for host in hosts))
         return ask("solve", "torch", "--fleet", "-", text=nodes)["solutions"]
