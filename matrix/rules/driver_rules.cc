@@ -70,7 +70,8 @@ void CheckDriverRunsCuda(const Assignment& a, const GpuProcess& process, Report&
                 series, process.build, DriverName{least}, gpu, DriverName{gpu->last_driver->value});
   } else if (driver < least) {
     report.Fail(cause::kDriverTooOld, "below-floor", {fact}, series, process.build,
-                DriverName{least}, DriverName{driver});
+                DriverName{least}, DriverName{driver},
+                driver == *a.driver ? std::nullopt : std::optional(*a.driver));
   } else if (levels.full && driver < levels.full->value) {
     report.Limit(driver != *a.driver ? "minor-compat-libcuda"
                  : named             ? "minor-compat"

@@ -7,6 +7,7 @@
 #include "data/bundled.h"
 #include "matrix/causes.h"
 #include "matrix/listing.h"
+#include "matrix/rules/rules.h"
 #include "matrix/solve.h"
 #include "matrix/spec/terms.h"
 #include "tests/matrix/ask.h"
@@ -172,6 +173,27 @@ TEST_F(Properties, NamingAPartThatWasLeftOutNeverMendsAStack) {
     }
   }
   EXPECT_GT(broken, 1000);
+}
+
+// The rules take a variant of these, which is not read, to serve the GPUs of its torch.
+TEST(Companions, DefaultWheelsServeEveryGpuOfTheirTorch) {
+  int compared = 0;
+  for (const char* name : {"torchvision", "torchaudio"}) {
+    for (const Version& release : Bundled().builds().Releases(name)) {
+      const std::optional<Build> build = Bundled().builds().Find({name, release}, {});
+      if (!build || !build->gpu_code) continue;
+      for (const Need& need : build->needs()) {
+        if (need.project != "torch" || !need.specifier.Exact()) continue;
+        const Build torch = Must(Bundled().builds().Find({"torch", *need.specifier.Exact()}, {}));
+        for (const GpuTarget& target : torch.gpu_code->cubins) {
+          EXPECT_TRUE(Serves(build->gpu_code->cubins, target.capability, false))
+              << name << " " << release.ToString() << " " << target.capability.ToString();
+        }
+        ++compared;
+      }
+    }
+  }
+  EXPECT_GT(compared, 30);
 }
 
 }  // namespace
