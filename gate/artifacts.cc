@@ -24,6 +24,8 @@ absl::StatusOr<Artifacts> ReadArtifacts(const Matrix& matrix, const std::vector<
   const auto options = std::make_shared<const ProjectOptions>(std::move(project));
   for (ProjectSubject& subject : read.subjects)
     artifacts.items.push_back(MakeProjectArtifact(matrix, std::move(subject), options));
+  for (ProjectSubject& subject : read.unused)
+    artifacts.unused.push_back(MakeProjectArtifact(matrix, std::move(subject), nullptr));
   artifacts.skipped = std::move(read.skipped);
   return artifacts;
 }

@@ -14,6 +14,7 @@ struct Artifacts {
   Arch arch = Arch::kX86_64;
   std::vector<std::unique_ptr<Artifact>> items;
   std::vector<Mention> skipped;
+  std::vector<std::unique_ptr<Artifact>> unused;  // As in Project.
   // With --since: what was read at that revision, and for each item what it was then, or null.
   std::string since;
   std::vector<std::unique_ptr<Artifact>> earlier;

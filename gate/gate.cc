@@ -165,10 +165,28 @@ class Decision {
     return absl::OkStatus();
   }
 
+  // What was passed over may be run all the same, so where it would fail, the hosts get a warning.
+  absl::Status WarnOfUnused(const Artifacts& artifacts, Answers& answers) const {
+    for (const auto& unused : artifacts.unused) {
+      ASSIGN_OR_RETURN(Answers own, JudgeOnHosts(*unused, artifacts.arch,
+                                                 {.fixes = false, .requirements = false}));
+      for (auto& [host, answer] : own) {
+        const Conclusion conclusion = Conclude(*answer.mutable_findings());
+        if (conclusion.verdict != v1::VERDICT_INCOMPATIBLE) continue;
+        *answers.at(host).add_findings() =
+            MakeFinding(v1::SEVERITY_WARNING, conclusion.cause, unused->place(),
+                        StrCat("It is passed over, and would fail (", conclusion.cause,
+                               "). Name it to gate it, or --exclude it."));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status AddArtifact(const Artifacts& artifacts, std::size_t position) {
     const Artifact& artifact = *artifacts.items[position];
     ASSIGN_OR_RETURN(Answers answers, JudgeOnHosts(artifact, artifacts.arch, options_));
     if (!artifacts.since.empty()) RETURN_IF_ERROR(AddLosses(artifacts, position, answers));
+    if (position == 0) RETURN_IF_ERROR(WarnOfUnused(artifacts, answers));
     std::vector<JudgedRow> rows;
     for (const Target& target : targets_) {
       const Stack& host = target.group().host;

@@ -113,6 +113,9 @@ bool ChangePackages(const std::vector<const Build*>& builds, const Stack& stack,
       ChangeOtherPins(*request, *build, line, editor);
     } else {
       unnamed.push_back(line);
+      // pip would take conda's build of the same release for the wheel.
+      if (request != nullptr && build->is_default && request->specifier.Contains(build->version))
+        RemoveRequirement(*request, editor);
     }
     if (anchor == nullptr) anchor = request;
   }

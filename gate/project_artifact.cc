@@ -81,12 +81,7 @@ class ProjectArtifact final : public Artifact {
     CheckOptions worded = options;
     if (subject_.kind == Setup::Kind::kContainer) worded.medium = Medium::kDockerfile;
     if (HasSoftware()) response = Check(matrix_, stack, worded);
-    // A container has its own.
-    auto& required = *response.mutable_requirements();
-    const auto is_inside = [&](const v1::Requirement& one) {
-      return subject_.kind == Setup::Kind::kContainer && IsOneOf(one.name(), "glibc python");
-    };
-    required.erase(std::remove_if(required.begin(), required.end(), is_inside), required.end());
+    if (subject_.kind == Setup::Kind::kContainer) KeepHostsRequirements(response, own);
     auto& findings = *response.mutable_findings();
     findings.erase(std::remove_if(findings.begin(), findings.end(),
                                   [&](const v1::Finding& one) { return RestsOnUnknownImage(one); }),
@@ -128,6 +123,18 @@ class ProjectArtifact final : public Artifact {
       if (finding.severity() == v1::SEVERITY_UNKNOWN) problems.insert(finding.message());
     }
     return problems;
+  }
+
+  // A container has its own Python and glibc, so neither is asked of its hosts.
+  void KeepHostsRequirements(v1::CheckResponse& response, Subject& own) const {
+    for (v1::Requirement& one : std::exchange(*response.mutable_requirements(), {})) {
+      if (!IsOneOf(one.name(), "glibc python")) {
+        *response.add_requirements() = std::move(one);
+      } else if (!subject_.python && one.name() == "python") {
+        own.Add(v1::SEVERITY_INFO, "", PlaceOf("image"),
+                StrCat("The image's Python is not known, and must be ", one.summary(), "."));
+      }
+    }
   }
 
   // The judge takes the newest framework where none is named, but an unknown image may hold one.

@@ -10,7 +10,8 @@ gpucompat_library(project_files
     conventions.cc discovery.cc file_view.cc project.cc selection.cc setup.cc
     formats/conda.cc formats/dockerfile.cc formats/dockerfile_syntax.cc formats/lock_files.cc
     formats/pip.cc formats/python_project.cc formats/setuptools.cc formats/pipfile.cc formats/pixi.cc
-    formats/apptainer.cc formats/cog.cc formats/compose.cc formats/job_script.cc formats/kubernetes.cc
+    formats/apptainer.cc formats/cog.cc formats/compose.cc formats/ignore_file.cc
+    formats/job_script.cc formats/kubernetes.cc
     shell/command_words.cc shell/installer_options.cc shell/installer_settings.cc shell/installers.cc
     shell/scripts.cc shell/shell.cc shell/shell_commands.cc shell/shell_syntax.cc
     install/driver_access.cc install/installs.cc install/libraries.cc install/modules.cc

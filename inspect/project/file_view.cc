@@ -19,7 +19,10 @@ void FileView::Add(Entry entry) {
   if (budget_.SpendOn(entry.path)) entries_.push_back(std::move(entry));
 }
 
-void FileView::Mount(const std::string& path, const std::string& on_disk) { Add({path, on_disk}); }
+void FileView::Mount(const std::string& path, const std::string& on_disk,
+                     std::shared_ptr<const IgnoreFile> ignored) {
+  Add({path, on_disk, nullptr, std::move(ignored)});
+}
 
 void FileView::MountFrom(const std::string& path, const FileView& other, const std::string& from) {
   if (!budget_.Spend(Budget::kPerItem * other.entries_.size())) return;
@@ -27,7 +30,7 @@ void FileView::MountFrom(const std::string& path, const FileView& other, const s
     if (const std::optional<std::string> inside = PathUnder(entry.path, from)) {
       entry.path = NormalPath(path, *inside);
     } else if (const auto rest = PathUnder(from, entry.path); rest && !entry.on_disk.empty()) {
-      entry = {path, NormalPath(entry.on_disk, *rest)};
+      entry = {path, NormalPath(entry.on_disk, *rest), nullptr, entry.ignored};
     } else {
       continue;
     }
@@ -44,17 +47,20 @@ void FileView::Write(const std::string& path, SourceText content) {
 void FileView::Forget(const std::string& path) { Add({path}); }
 
 std::optional<FileView::Entry> FileView::Find(const std::string& path) const {
-  std::error_code ignored;
+  std::error_code error;
   if (!budget_.Spend(Budget::kPerItem * entries_.size())) return std::nullopt;
   for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
     if (entry->on_disk.empty()) {
       if (entry->path == path) return entry->content ? std::optional(*entry) : std::nullopt;
     } else if (const std::optional<std::string> rest = PathUnder(path, entry->path)) {
       const std::string file = NormalPath(entry->on_disk, *rest);
-      if (std::filesystem::is_regular_file(file, ignored)) return Entry{path, file};
+      if (!std::filesystem::is_regular_file(file, error)) continue;
+      if (entry->ignored == nullptr || (budget_.Spend(Budget::kPerItem * entry->ignored->size()) &&
+                                        !entry->ignored->Excludes(file)))
+        return Entry{path, file};
     }
   }
-  if (on_disk_ && std::filesystem::is_regular_file(path, ignored)) return Entry{path, path};
+  if (on_disk_ && std::filesystem::is_regular_file(path, error)) return Entry{path, path};
   return std::nullopt;
 }
 

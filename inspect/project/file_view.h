@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "inspect/project/budget.h"
+#include "inspect/project/formats/ignore_file.h"
 #include "inspect/project/formats/source_text.h"
 
 namespace gpucompat {
@@ -19,8 +20,9 @@ class FileView {
   static FileView OfDisk(const Overlay* overlay) { return {true, overlay}; }
   static FileView OfContainer(const Overlay* overlay) { return {false, overlay}; }
 
-  // From now on, `path` shows a file or folder of this machine.
-  void Mount(const std::string& path, const std::string& on_disk);
+  // From now on, `path` shows a file or folder of this machine, but for what is `ignored`.
+  void Mount(const std::string& path, const std::string& on_disk,
+             std::shared_ptr<const IgnoreFile> ignored = nullptr);
   // From now on, `path` shows what `other` has at `from`.
   void MountFrom(const std::string& path, const FileView& other, const std::string& from);
   void Write(const std::string& path, SourceText content);
@@ -38,6 +40,7 @@ class FileView {
     std::string path;
     std::string on_disk;  // Empty for one that was written or forgotten.
     std::shared_ptr<const SourceText> content;
+    std::shared_ptr<const IgnoreFile> ignored;
   };
   FileView(bool on_disk, const Overlay* overlay) : on_disk_(on_disk), overlay_(overlay) {}
   void Add(Entry entry);

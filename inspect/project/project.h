@@ -34,6 +34,9 @@ struct ProjectSubject {
 struct Project {
   std::vector<ProjectSubject> subjects;
   std::vector<Mention> skipped;  // Files that were found and not judged, each with the reason.
+  // Those of them that are for NVIDIA GPUs, and are left out only because nothing seems to use
+  // them.
+  std::vector<ProjectSubject> unused;
 };
 
 // `paths` are files and folders. A file that another includes is judged only as part of that one,

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "inspect/project/conventions.h"
 #include "inspect/project/shell/command_words.h"
@@ -19,18 +20,39 @@ namespace fs = std::filesystem;
 
 std::string HomeOf(const Candidate& candidate) { return NormalPath(candidate.file().path, ".."); }
 
-// A word of the file's or service's own name counts, and the whole name of a folder.
+fs::path PathInProject(const Candidate& candidate) {
+  return fs::path(candidate.file().path).lexically_relative(candidate.file().root);
+}
+
+// Only the whole name of a folder counts.
+bool LiesIn(absl::string_view kind, const Candidate& candidate) {
+  return std::ranges::any_of(PathInProject(candidate).parent_path(), [&](const fs::path& folder) {
+    std::string name = absl::AsciiStrToLower(folder.string());
+    for (const char* prefix : {".", "docker-", "docker_"})
+      name = std::string(absl::StripPrefix(name, prefix));
+    return Convention(kind, name).has_value();
+  });
+}
+
+// By a word of the file's or service's own name, or by its folder.
 bool IsNamedAs(absl::string_view kind, const Candidate& candidate) {
-  const fs::path path = fs::path(candidate.file().path).lexically_relative(candidate.file().root);
   const std::string own =
       candidate.asks_for_gpu ? candidate.subject.name.substr(candidate.file().path.size()) : "";
-  return HasConventionalWord(kind, path.filename().string() + own) ||
-         std::ranges::any_of(path.parent_path(), [&](const fs::path& folder) {
-           std::string name = absl::AsciiStrToLower(folder.string());
-           for (const char* prefix : {".", "docker-", "docker_"})
-             name = std::string(absl::StripPrefix(name, prefix));
-           return Convention(kind, name).has_value();
-         });
+  return HasConventionalWord(kind, PathInProject(candidate).filename().string() + own) ||
+         LiesIn(kind, candidate);
+}
+
+// Whether its folder's name, or all that its own name says, is such as "tests".
+bool IsForDevelopers(const Candidate& candidate) {
+  const std::string name = absl::AsciiStrToLower(PathInProject(candidate).filename().string());
+  const std::vector<std::string> words =
+      absl::StrSplit(name, absl::ByAnyChar("._-"), absl::SkipEmpty());
+  return LiesIn("aside", candidate) || (HasConventionalWord("aside", name) &&
+                                        std::ranges::all_of(words, [](const std::string& word) {
+                                          return Convention("aside", word) ||
+                                                 Convention("manifest", word) ||
+                                                 Convention("nvidia", word);
+                                        }));
 }
 
 bool UsesEngine(const Candidate& candidate) {
@@ -60,11 +82,15 @@ class SubjectChooser {
     DropIncluded();
     DropBases();
     DropAside();
+    DropForDevelopers();
     DropAlternatives();
-    DropOptionalEngines();
+    DropUnused([](const Candidate& one, const Candidate&) { return UsesEngine(one); });
     JoinAdditions(resolve);
     DropSuperseded();
     JoinEnvironments(resolve);
+    DropUnused([](const Candidate& one, const Candidate& main) {
+      return one.is_environment() && !main.is_environment() && one.subject.has_gpu_stack;
+    });
     const bool any = Any([](const Candidate& one) { return one.subject.has_gpu_stack; });
     Drop([&](const Candidate& one) {
       return any && !one.subject.has_gpu_stack ? "it holds no GPU stack" : "";
@@ -92,6 +118,16 @@ class SubjectChooser {
       }
     }
     candidates_ = std::move(kept);
+  }
+
+  // The same where the project's layout is all the evidence, so that a failure is still reported.
+  void DropAsUnused(auto why) {
+    Drop([&](const Candidate& one) {
+      std::string reason = one.is_named() ? "" : why(one);
+      if (!reason.empty() && one.subject.has_framework && !IsCpuOnly(one))
+        project_.unused.push_back({one.subject, one.origins});
+      return reason;
+    });
   }
 
   bool IsOnCudaImage(const Candidate& candidate) const {
@@ -167,7 +203,7 @@ class SubjectChooser {
       return passes_on && !one.is_named() && !one.subject.setup.requests.empty() ? kUnlisted : "";
     });
     for (const Candidate& outer : candidates_) {
-      if (!outer.is_named() && !WhyAside(outer, true).empty()) continue;
+      if (!MayShip(outer)) continue;
       for (const std::string& file : outer.subject.setup.files) {
         if (file != outer.file().path) users.emplace(file, &outer);
       }
@@ -197,7 +233,7 @@ class SubjectChooser {
     std::multimap<std::string, const Candidate*> users;
     for (const Candidate& one : candidates_) {
       for (const std::string& base : one.bases) {
-        if (one.is_named() || WhyAside(one, true).empty()) users.emplace(base, &one);
+        if (MayShip(one)) users.emplace(base, &one);
       }
     }
     Drop([&](const Candidate& base) {
@@ -212,32 +248,40 @@ class SubjectChooser {
     });
   }
 
-  // A name alone never sets aside what is built on a CUDA image, nor the only image.
-  std::string WhyAside(const Candidate& candidate, bool has_other_image) const {
+  // A name alone never sets aside what is built on a CUDA image.
+  std::string WhyAside(const Candidate& candidate) const {
     if (IsNamedAs("elsewhere", candidate) && !IsNamedAs("nvidia", candidate) &&
         !IsOnCudaImage(candidate))
       return "its name says that it is not for NVIDIA GPUs";
+    for (const Request& request : candidate.subject.setup.requests) {
+      if (request.marker.empty() && !request.locked && Convention("apple", request.name))
+        return absl::StrCat("it installs ", request.name, ", which is for Apple's GPUs");
+    }
     if (candidate.subject.stack.platform().arch != Arch::kAarch64 && IsNamedAs("arm", candidate))
       return "its name says that it is for Arm; give arch=aarch64";
-    if (IsNamedAs("aside", candidate) &&
-        (has_other_image || candidate.subject.kind != Setup::Kind::kContainer))
-      return "its name says that it does not ship";
     if (candidate.subject.framework_is_implied && candidate.is_environment())
       return "it names no framework itself";
     return "";
   }
 
-  void DropAside() {
-    const auto ships = [&](const Candidate& one) {
-      return (one.is_named() || WhyAside(one, true).empty()) && one.subject.has_gpu_stack;
-    };
-    if (!Any([&](const Candidate& one) {
-          return ships(one) && (one.subject.has_framework || IsNamedAs("nvidia", one));
-        }))
-      return;
-    const bool has_image = Any([&](const Candidate& one) {
-      return ships(one) && one.subject.kind == Setup::Kind::kContainer;
+  bool MayShip(const Candidate& candidate) const {
+    return candidate.is_named() || (WhyAside(candidate).empty() && !IsForDevelopers(candidate));
+  }
+
+  // One that ships a framework, or is named for NVIDIA GPUs; null if there is none.
+  const Candidate* FindShipping() const {
+    const auto found = std::ranges::find_if(candidates_, [&](const Candidate& one) {
+      return MayShip(one) && one.subject.has_gpu_stack &&
+             (one.subject.has_framework || IsNamedAs("nvidia", one));
     });
+    return found == candidates_.end() ? nullptr : &*found;
+  }
+
+  void DropAside() {
+    if (FindShipping() == nullptr) return;
+    const auto ships = [&](const Candidate& one) {
+      return MayShip(one) && one.subject.has_gpu_stack;
+    };
     const auto for_gpus = std::ranges::find_if(candidates_, [&](const Candidate& one) {
       return ships(one) && (IsNamedAs("nvidia", one) || one.asks_for_gpu == true) &&
              !IsCpuOnly(one);
@@ -256,12 +300,30 @@ class SubjectChooser {
       if (one.is_named()) return std::string();
       if (for_gpus != candidates_.end() && !IsNamedAs("nvidia", one) && IsCpuOnly(one))
         return absl::StrCat("it has no CUDA build, and ", for_gpus->subject.name, " has");
+      return WhyAside(one);
+    });
+    DropAsUnused([&](const Candidate& one) {
       const auto user = chosen_in.find(HomeOf(one));
-      if (user != chosen_in.end() && one.file().kind == FileKind::kRequirements &&
-          WhyAside(one, has_image).empty() &&
-          !HasConventionalWord("role", fs::path(one.file().path).filename().string()))
-        return user->second + " ships, and installs other files of that folder";
-      return WhyAside(one, has_image);
+      const bool is_sibling =
+          user != chosen_in.end() && one.file().kind == FileKind::kRequirements &&
+          !HasConventionalWord("role", fs::path(one.file().path).filename().string());
+      return is_sibling ? user->second + " ships, and installs other files of that folder" : "";
+    });
+  }
+
+  // What ships has taken in all that it uses by now. The project's only image stays, wherever it
+  // is.
+  void DropForDevelopers() {
+    const Candidate* main = FindShipping();
+    if (main == nullptr) return;
+    const bool has_image = Any([&](const Candidate& one) {
+      return MayShip(one) && one.subject.has_gpu_stack &&
+             one.subject.kind == Setup::Kind::kContainer;
+    });
+    DropAsUnused([&](const Candidate& one) {
+      return IsForDevelopers(one) && (has_image || one.subject.kind != Setup::Kind::kContainer)
+                 ? main->subject.name + " ships, and does not use it"
+                 : "";
     });
   }
 
@@ -293,22 +355,23 @@ class SubjectChooser {
     });
   }
 
-  // Beside what ships from the project's top, a folder that it does not use and that is built on an
-  // inference engine is optional, unless something starts it.
-  void DropOptionalEngines() {
+  // Beside what ships from the project's top, what is optional, lies in another folder, and is
+  // neither used nor started.
+  void DropUnused(auto is_optional) {
     const auto main = std::ranges::find_if(candidates_, [&](const Candidate& one) {
       return !one.is_named() && one.subject.has_framework && IsAtTop(one) && !IsCpuOnly(one) &&
              (IsOnCudaImage(one) || (one.is_environment() && !one.subject.framework_is_open));
     });
     if (main == candidates_.end()) return;
-    Drop([&](const Candidate& one) {
-      const fs::path path = fs::path(one.file().path).lexically_relative(one.file().root);
-      const bool is_started = one.subject.setup.starts_program || one.asks_for_gpu.has_value() ||
-                              one.subject.kind == Setup::Kind::kJob ||
-                              HasConventionalWord("role", path.parent_path().string());
-      return one.is_named() || IsAtTop(one) || is_started || !UsesEngine(one)
-                 ? ""
-                 : main->subject.name + " ships without this optional backend; name it to gate it";
+    DropAsUnused([&](const Candidate& one) {
+      const fs::path path = PathInProject(one);
+      const bool is_started =
+          one.subject.setup.starts_program || one.asks_for_gpu.has_value() ||
+          one.subject.kind == Setup::Kind::kJob ||
+          HasConventionalWord("role", (one.is_environment() ? path : path.parent_path()).string());
+      return is_optional(one, *main) && !is_started && !IsAtTop(one)
+                 ? main->subject.name + " ships, and does not use it"
+                 : "";
     });
   }
 

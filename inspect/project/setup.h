@@ -42,14 +42,15 @@ struct Request {
   std::optional<Version> newest_variant;
   Action action = Action::kInstall;
   bool without_dependencies = false;
-  bool locked = false;    // From a lock file, which is installed exactly, whatever is there.
-  bool indirect = false;  // Only the lock names it.
-  bool lowest = false;    // The installer takes the oldest release, not the newest.
-  bool carried = false;   // It was installed in another stage of the build.
-  std::string tool;       // "uv", "poetry", "pixi" or "pipenv"; empty for pip.
-  std::string section;    // That tool's option for its extra or group: "--optional gpu".
-  int step = 0;           // Requests of one step are resolved together, and later steps later.
-  std::string prefix;     // The folder that it is installed into; empty for the default.
+  bool locked = false;         // From a lock file, which is installed exactly, whatever is there.
+  bool indirect = false;       // Only the lock names it.
+  bool may_be_direct = false;  // And no manifest says whether the project asks for it.
+  bool lowest = false;         // The installer takes the oldest release, not the newest.
+  bool carried = false;        // It was installed in another stage of the build.
+  std::string tool;            // "uv", "poetry", "pixi" or "pipenv"; empty for pip.
+  std::string section;         // That tool's option for its extra or group: "--optional gpu".
+  int step = 0;                // Requests of one step are resolved together, and later steps later.
+  std::string prefix;          // The folder that it is installed into; empty for the default.
   Place place;
 };
 

@@ -11,20 +11,12 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "util/files.h"
+#include "util/scratch_folder.h"
 
 namespace gpucompat::fuzz {
 namespace {
 
 Targets::mapped_type chosen = nullptr;
-
-struct ScratchFolder {
-  ScratchFolder() { Require(mkdtemp(path.data()) != nullptr, "TMPDIR can be written"); }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-  std::string path = std::filesystem::temp_directory_path() / "gpucompat-fuzz-XXXXXX";
-};
 
 la_ssize_t Append(archive* /*writer*/, void* packed, const void* bytes, std::size_t size) {
   static_cast<std::string*>(packed)->append(static_cast<const char*>(bytes), size);
@@ -95,7 +87,8 @@ std::string AsArchive(const std::string& input, Format format) {
 
 std::filesystem::path WriteScratch(const std::string& name, absl::string_view content) {
   static const ScratchFolder kFolder;
-  std::filesystem::path path = std::filesystem::path(kFolder.path) / name;
+  Require(kFolder.status().ok(), "a scratch folder can be made");
+  std::filesystem::path path = kFolder.path() / name;
   std::filesystem::create_directories(path.parent_path());
   std::filesystem::remove(path);  // Truncating a file makes ext4 write it to disk.
   std::ofstream(path, std::ios::binary) << content;

@@ -24,6 +24,7 @@
 #include "inspect/project/discovery.h"
 #include "inspect/project/formats/conda.h"
 #include "inspect/project/formats/deployments.h"
+#include "inspect/project/formats/ignore_file.h"
 #include "inspect/project/formats/pipfile.h"
 #include "inspect/project/formats/pixi.h"
 #include "inspect/project/formats/python_project.h"
@@ -203,6 +204,14 @@ void FuzzDockerfile(const std::string& input) {
     const Overlay none;
     *where.setup = ReadDockerfile(text, {.overlay = &none}).value_or(Setup());
   });
+}
+
+void FuzzIgnoreFile(const std::string& input) {
+  const auto file = IgnoreFile::Parse({input + "\na\n!a/b", {".dockerignore", 1}}, "/context");
+  if (!file.ok()) return;
+  file->Excludes("/context/x/y/requirements.txt");
+  Require(file->Excludes("/context/a/c") && !file->Excludes("/context/a/b/c"),
+          "the last line that matches decides");
 }
 
 void FuzzDeployment(const std::string& input) {
@@ -426,6 +435,7 @@ Targets AllTargets() {
   return {{"conda", FuzzConda},
           {"deployment", FuzzDeployment},
           {"dockerfile", FuzzDockerfile},
+          {"dockerignore", FuzzIgnoreFile},
           {"elf", FuzzElf},
           {"fact_table", FuzzFactTable},
           {"fatbin", FuzzFatbin},

@@ -156,6 +156,7 @@ def all_seeds():
         "conda": with_includes(r"(env|conda).*\.(ya?ml|txt)$"),
         "deployment": alone(r"(compose|cog|serve|job|pod)\.ya?ml|\.def$"),
         "dockerfile": alone("Dockerfile"),
+        "dockerignore": alone(r"\.dockerignore"),
         "document": [body for _, body in pages() if not body.startswith("{")],
         "elf": [
             samples.library("a.so", samples.fatbin(86), style, True) for style in ("gnu", "sysv")

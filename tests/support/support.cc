@@ -24,19 +24,12 @@ std::optional<fs::path> SharedPath(const std::string& relative) {
 }
 
 TempDir::TempDir() {
-  std::string name = (fs::temp_directory_path() / "gpucompat-XXXXXX").string();
-  if (mkdtemp(name.data()) == nullptr) throw std::runtime_error("cannot create " + name);
-  path_ = fs::canonical(name);
-  fs::permissions(path_, fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
-}
-
-TempDir::~TempDir() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
+  Must(status());
+  fs::permissions(path(), fs::perms::group_exec | fs::perms::others_exec, fs::perm_options::add);
 }
 
 fs::path TempDir::Write(const std::string& relative, const std::string& content) const {
-  fs::path file = path_ / relative;
+  fs::path file = path() / relative;
   fs::create_directories(file.parent_path());
   Must(WriteFileAtomically(file, content));
   return file;

@@ -14,6 +14,7 @@
 #include "absl/time/time.h"
 #include "gmock/gmock.h"
 #include "util/process.h"
+#include "util/scratch_folder.h"
 
 namespace gpucompat::test {
 
@@ -23,19 +24,12 @@ std::string ProgramPath(const std::string& name);  // In the build's bin/.
 std::optional<std::filesystem::path> SharedPath(const std::string& relative);
 
 // A fresh folder that other users can enter, removed with its contents at the end.
-class TempDir {
+class TempDir : public ScratchFolder {
  public:
   TempDir();
-  TempDir(const TempDir&) = delete;
-  TempDir& operator=(const TempDir&) = delete;
-  ~TempDir();
 
-  const std::filesystem::path& path() const { return path_; }
   // Creates the file and its parents.
   std::filesystem::path Write(const std::string& relative, const std::string& content) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 // Runs bin/gpucompat to its end.

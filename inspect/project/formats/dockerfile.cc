@@ -17,6 +17,7 @@
 #include "matrix/spec/terms.h"
 #include "re2/re2.h"
 #include "util/marks.h"
+#include "util/status.h"
 
 namespace gpucompat {
 namespace {
@@ -32,8 +33,29 @@ struct Stage {
   Shell shell;
   // Variables that last only for the build, each with the value that ENV gave it before.
   std::map<std::string, std::optional<Mention>> arguments;
-  std::vector<Instruction> start;  // ENTRYPOINT and CMD.
+  std::vector<Instruction> start;            // ENTRYPOINT and CMD.
+  std::vector<const Instruction*> triggers;  // For the stages that start from it.
 };
+
+using IgnoreFiles = std::map<std::string, std::shared_ptr<const IgnoreFile>>;  // By context.
+
+// A Dockerfile's own outranks the context's, for which Podman has a second name.
+absl::StatusOr<IgnoreFiles> ReadIgnoreFiles(const std::string& dockerfile,
+                                            const BuildOptions& options) {
+  IgnoreFiles files;
+  for (const std::string& context : options.contexts) {
+    for (const std::string& path :
+         {dockerfile + ".dockerignore", NormalPath(context, ".dockerignore"),
+          NormalPath(context, ".containerignore")}) {
+      if (std::error_code error; !fs::is_regular_file(path, error)) continue;
+      ASSIGN_OR_RETURN(const SourceText source, ReadSource(path, *options.overlay));
+      ASSIGN_OR_RETURN(IgnoreFile file, IgnoreFile::Parse(source, NormalPath("", context)));
+      files[context] = std::make_shared<const IgnoreFile>(std::move(file));
+      break;
+    }
+  }
+  return files;
+}
 
 // The words of an instruction other than RUN, still with their quotes.
 std::vector<Mention> RawWords(const SourceText& text) {
@@ -63,8 +85,8 @@ bool HoldsPackage(const std::string& from, const Request& request) {
 
 class ImageBuild {
  public:
-  ImageBuild(std::string file, const BuildOptions& options)
-      : file_(std::move(file)), options_(options) {
+  ImageBuild(std::string file, const BuildOptions& options, IgnoreFiles ignored)
+      : file_(std::move(file)), options_(options), ignored_(std::move(ignored)) {
     const std::string arch = options.platform.arch == Arch::kAarch64 ? "arm64" : "amd64";
     globals_ = {{"TARGETARCH", {arch}},
                 {"TARGETOS", {"linux"}},
@@ -72,12 +94,28 @@ class ImageBuild {
                 {"$(uname -m)", {std::string(ArchName(options.platform.arch))}}};
   }
 
-  absl::Status Apply(const Instruction& instruction) {
+  absl::StatusOr<Setup> Build(const std::vector<Instruction>& instructions) && {
+    for (const Instruction& instruction : instructions) {
+      if (!stages_.empty() && !stages_.back().shell.Step()) continue;
+      if (instruction.is_trigger) {
+        if (!stages_.empty()) stages_.back().triggers.push_back(&instruction);
+      } else if (instruction.keyword == "FROM") {
+        RETURN_IF_ERROR(From(instruction));
+        for (const Instruction* trigger : std::exchange(stages_.back().triggers, {})) {
+          if (stages_.back().shell.Step()) Apply(*trigger);
+        }
+      } else {
+        Apply(instruction);
+      }
+    }
+    return Finish();
+  }
+
+ private:
+  void Apply(const Instruction& instruction) {
     const std::string& keyword = instruction.keyword;
-    if (!stages_.empty() && !stages_.back().shell.Step()) return absl::OkStatus();
-    if (keyword == "FROM") return From(instruction);
     if (keyword == "ARG") DeclareArguments(instruction);
-    if (stages_.empty()) return absl::OkStatus();
+    if (stages_.empty()) return;
     Stage& stage = stages_.back();
     Shell& shell = stage.shell;
     if (keyword == "ENV") SetVariables(instruction, stage);
@@ -90,7 +128,6 @@ class ImageBuild {
       std::erase_if(stage.start, [&](const Instruction& old) { return old.keyword == keyword; });
       stage.start.push_back(instruction);
     }
-    return absl::OkStatus();
   }
 
   absl::StatusOr<Setup> Finish() {
@@ -122,7 +159,6 @@ class ImageBuild {
     return std::move(shell.setup);
   }
 
- private:
   std::string Expand(const std::string& word) const {
     return PaidExpansion(word, stages_.empty() ? globals_ : stages_.back().shell.scope.variables,
                          no_files_.budget());
@@ -231,27 +267,34 @@ class ImageBuild {
     }
   }
 
+  struct ContextEntry {
+    fs::path path;
+    std::shared_ptr<const IgnoreFile> ignored;
+  };
+
   // The files and folders of the build context that a source names.
-  std::vector<fs::path> InContext(const std::string& source) const {
+  std::vector<ContextEntry> InContext(const std::string& source) const {
     const fs::path relative = fs::path(NormalPath("/", source)).relative_path();
-    std::vector<fs::path> found;
-    std::error_code ignored;
+    std::vector<ContextEntry> found;
+    std::error_code error;
     for (const std::string& context : options_.contexts) {
       const fs::path path = NormalPath(context, relative.string());
-      if (fs::exists(path, ignored)) found.push_back(path);
+      const auto ignored = ignored_.contains(context) ? ignored_.at(context) : nullptr;
+      if (fs::exists(path, error)) found.push_back({path, ignored});
       // "." is in every candidate, so all of them are mounted, the best on top.
       if (relative.empty()) continue;
       if (found.empty() && source.find_first_of("*?[") != std::string::npos) {
-        for (const auto& entry : fs::directory_iterator(NormalPath(path, ".."), ignored)) {
+        for (const auto& entry : fs::directory_iterator(NormalPath(path, ".."), error)) {
           if (fnmatch(path.filename().c_str(), entry.path().filename().c_str(), 0) == 0) {
-            found.push_back(entry.path());
+            found.push_back({entry.path(), ignored});
           }
         }
       }
       if (!found.empty()) break;
     }
     // Nobody copies all of a folder such as docker/ into an image.
-    if (relative.empty() && found.size() > 1 && Convention("tooling", found[0].filename().string()))
+    if (relative.empty() && found.size() > 1 &&
+        Convention("tooling", found[0].path.filename().string()))
       std::swap(found[0], found[1]);
     std::ranges::reverse(found);
     return found;
@@ -266,13 +309,14 @@ class ImageBuild {
              const Place& place, Shell& shell) {
     if (!shell.budget().Spend(Budget::kPerRequirement)) return;
     if (origin.empty()) {
-      std::error_code ignored;
-      for (const fs::path& path : InContext(source)) {
-        if (fs::is_directory(path, ignored)) {
-          shell.files.Mount(to, path);
+      std::error_code error;
+      for (const auto& [path, ignored] : InContext(source)) {
+        if (fs::is_directory(path, error)) {
+          shell.files.Mount(to, path, ignored);
           continue;
         }
-        for (const std::string& target : Destinations(to, path)) shell.files.Mount(target, path);
+        for (const std::string& target : Destinations(to, path))
+          shell.files.Mount(target, path, ignored);
       }
       static const LazyRE2 kLibraries = {R"((?i)cudnn|libcu\w+\.so|^/usr/local/cuda)"};
       if (RE2::PartialMatch(source, *kLibraries) || RE2::PartialMatch(to, *kLibraries)) {
@@ -410,6 +454,7 @@ class ImageBuild {
 
   std::string file_;
   const BuildOptions& options_;
+  IgnoreFiles ignored_;
   // Every stage shares its budget.
   const FileView no_files_ = FileView::OfContainer(options_.overlay);
   ShellVariables globals_;
@@ -424,17 +469,14 @@ absl::StatusOr<Setup> ReadDockerfile(const SourceText& source, const BuildOption
                    absl::StrCat("over the limit of ", kMaxBytes >> 20U, " MiB or ", kMaxLines,
                                 " lines for a Dockerfile"));
   }
-  return BuildImage(source.start.file, ParseDockerfile(source), options);
+  ASSIGN_OR_RETURN(IgnoreFiles ignored, ReadIgnoreFiles(source.start.file, options));
+  return ImageBuild(source.start.file, options, std::move(ignored)).Build(ParseDockerfile(source));
 }
 
 absl::StatusOr<Setup> BuildImage(const std::string& file,
                                  const std::vector<Instruction>& instructions,
                                  const BuildOptions& options) {
-  ImageBuild build(file, options);
-  for (const Instruction& instruction : instructions) {
-    if (absl::Status status = build.Apply(instruction); !status.ok()) return status;
-  }
-  return build.Finish();
+  return ImageBuild(file, options, {}).Build(instructions);
 }
 
 }  // namespace gpucompat

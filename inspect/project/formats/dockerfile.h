@@ -31,6 +31,7 @@ struct Instruction {
   SourceText rest;                    // With kSoftBreak where a line was continued.
   std::vector<SourceText> documents;  // Its here-documents.
   std::string document_lines;         // The same as written, with the lines that end them.
+  bool is_trigger = false;            // It stands after ONBUILD.
 
   std::string Flag(const std::string& name) const;  // Empty if it is not given.
   // The words of the JSON form; nothing for the shell form.
@@ -38,7 +39,8 @@ struct Instruction {
 };
 std::vector<Instruction> ParseDockerfile(const SourceText& source);
 
-// ReadDockerfile, for a `file` of another format that amounts to these instructions.
+// ReadDockerfile, for a `file` of another format that amounts to these instructions, and obeys no
+// .dockerignore.
 absl::StatusOr<Setup> BuildImage(const std::string& file,
                                  const std::vector<Instruction>& instructions,
                                  const BuildOptions& options);

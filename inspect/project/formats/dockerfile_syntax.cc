@@ -24,6 +24,8 @@ Instruction SplitInstruction(const std::string& text, const Place& place) {
   Instruction instruction;
   re2::StringPiece rest(text);
   RE2::Consume(&rest, *kKeyword, &instruction.keyword);
+  instruction.is_trigger = absl::EqualsIgnoreCase(instruction.keyword, "ONBUILD");
+  if (instruction.is_trigger) RE2::Consume(&rest, *kKeyword, &instruction.keyword);
   absl::AsciiStrToUpper(&instruction.keyword);
   for (std::string flag; RE2::Consume(&rest, *kFlag, &flag);) instruction.flags.push_back(flag);
   RE2::Consume(&rest, *kBlanks);

@@ -169,7 +169,7 @@ void ReadPylock(const SourceText& source, const Request& model, Setup& setup) {
     pin->place.file = source.start.file;
     pin->marker = package["marker"].text;
     pin->index = package["index"].text;
-    pin->indirect = true;
+    pin->indirect = pin->may_be_direct = true;
     setup.requests.push_back(*std::move(pin));
   }
   if (const auto allowed = Specifier::Parse((*lock)["requires-python"].text);

@@ -3,19 +3,24 @@
 #include "absl/strings/str_cat.h"
 #include "inspect/project/formats/python_project.h"
 #include "matrix/spec/markers.h"
+#include "matrix/spec/requirement.h"
 
 namespace gpucompat {
 
 bool ReadPipfile(Request model, const ReadContext& context) {
   Setup& setup = *context.setup;
   TomlFile file = ReadToml("Pipfile", context);
+  std::set<std::string> declared;
+  for (const Node& entry : file.root["packages"].children)
+    declared.insert(CanonicalName(entry.key));
+  model.may_be_direct = file.name.empty();
   if (const std::optional<SourceText> source = context.Read("Pipfile.lock")) {
     absl::StatusOr<Node> lock = ParseYaml(*source);
     if (!lock.ok())
       setup.Doubt({source->start.file}, absl::StrCat(lock.status().message(), "."),
                   Unresolved::Matters::kAlways);
     file = {source->start.file, std::move(lock).value_or(Node())};
-    model.locked = model.indirect = true;
+    model.locked = true;
   }
   model.tool = "pipenv";
   const Node& settings = model.locked ? file.root["_meta"] : file.root;
@@ -31,6 +36,7 @@ bool ReadPipfile(Request model, const ReadContext& context) {
       break;
     Request request = model;
     request.place = {file.name, entry.line};
+    request.indirect = !declared.contains(CanonicalName(entry.key));
     // A package comes from the source that it names, or else from the first.
     for (const Node& source : sources.children) {
       if (source["name"].text != entry["index"].text && &source != sources.children.data())

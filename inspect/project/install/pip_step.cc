@@ -35,6 +35,57 @@ Specifier RangeAsked(const PackageRequests& requested) {
                    .value_or(lead);
 }
 
+// The variant for CUDA of a publisher's index, if no other index is searched; otherwise empty.
+std::string SoleVariant(const Request& request) {
+  const std::string variant = VariantOfIndex(request.index);
+  return request.other_indexes.empty() && variant.starts_with("cu") ? variant : "";
+}
+
+// `range`, up to the last release that such an index has.
+Specifier WithinIndex(const Specifier& range, const Package* package, const Request& request,
+                      Platform platform) {
+  const std::string variant = SoleVariant(request);
+  if (package == nullptr || variant.empty() || !Convention("companion", request.name)) return range;
+  const std::set<Version>& releases = package->releases();
+  const auto last = std::find_if(releases.rbegin(), releases.rend(), [&](const Version& release) {
+    const std::vector<Build>* builds = package->Listed(release, platform);
+    return builds != nullptr && std::ranges::count(*builds, variant, &Build::variant) > 0;
+  });
+  if (last == releases.rend() || last == releases.rbegin()) return range;
+  const std::string bound = absl::StrCat("<=", last->ToString());
+  return Specifier::Parse(range.is_any() ? bound : absl::StrCat(range.text(), ",", bound),
+                          Specifier::Notation::kPoetry)
+      .value_or(range);
+}
+
+// The local version under which the request's indexes serve a release; empty for the default build.
+std::string LocalServed(const Matrix& matrix, const Request& request, const Version& version,
+                        Platform platform) {
+  const Package* known = matrix.builds().Find(request.name);
+  const std::vector<Build>* builds = known == nullptr ? nullptr : known->Listed(version, platform);
+  if (builds == nullptr) return "";
+  for (const std::string& local : VariantsServed(matrix, request)) {
+    // A list of wheels for one release of their host has its own local versions.
+    const auto served = std::ranges::find_if(*builds, [&](const Build& build) {
+      return !local.empty() &&
+             (build.variant == local ||
+              std::ranges::any_of(request.other_indexes, [&](const std::string& index) {
+                return !build.pip_options.empty() && absl::EndsWith(build.pip_options, index);
+              }));
+    });
+    if (served != builds->end()) return served->is_default ? "" : served->variant;
+    if (local == "cpu") break;
+  }
+  return "";
+}
+
+// Whether the index has a build of its own, since the default one is for another CUDA major.
+bool IsOtherThanServed(const std::optional<Build>& build, const Request& request) {
+  const std::optional<Version> served = ParseCuda(SoleVariant(request));
+  return served && build && build->is_default && build->cuda && !build->bound_to.empty() &&
+         !build->IsSource() && build->cuda->value[0] != (*served)[0];
+}
+
 std::string PipName(const PackageTerm& term) { return std::string(WithoutExtras(term.name)); }
 
 }  // namespace
@@ -90,30 +141,15 @@ std::optional<PackageTerm> Replay::TermAsked(const PackageRequests& requested,
   const auto lowest =
       std::ranges::find_if(releases, [&](const Version& one) { return requested.Admits(one); });
   if (!requested.is_pinned() && !(lead.lowest && lowest != releases.end())) {
-    term.range = RangeAsked(requested);
+    term.range = WithinIndex(RangeAsked(requested), matrix().builds().Find(package), lead,
+                             subject_.stack.platform());
     return term;
   }
   term.version = requested.is_pinned() ? *lead.specifier.Exact() : *lowest;
   term.local = JetsonVariantOf(matrix(), lead);
   if (term.local.empty()) term.local = absl::AsciiStrToLower(lead.specifier.local());
-  if (!term.local.empty()) return term;
-  const Package* known = matrix().builds().Find(package);
-  const std::vector<Build>* builds =
-      known == nullptr ? nullptr : known->Listed(term.version, subject_.stack.platform());
-  if (builds == nullptr) return term;
-  for (const std::string& local : VariantsServed(matrix(), lead)) {
-    // A list of wheels for one release of their host has its own local versions.
-    const auto served = std::ranges::find_if(*builds, [&](const Build& build) {
-      return !local.empty() &&
-             (build.variant == local ||
-              std::ranges::any_of(lead.other_indexes, [&](const std::string& index) {
-                return !build.pip_options.empty() && absl::EndsWith(build.pip_options, index);
-              }));
-    });
-    if (served == builds->end() && local != "cpu") continue;
-    if (served != builds->end() && !served->is_default) term.local = served->variant;
-    break;
-  }
+  if (term.local.empty())
+    term.local = LocalServed(matrix(), lead, term.version, subject_.stack.platform());
   return term;
 }
 
@@ -222,11 +258,24 @@ void Replay::Record(const Step& step, const Terms& picked) {
     if (named && !FrameworkOf(package).empty()) continue;
     term.installed = false;
     Installed& own = installed_[package];
-    if (own.term && ToTerm(*own.term) == ToTerm(term) && (own.named || !named)) continue;
+    const bool stays = own.term && ToTerm(*own.term) == ToTerm(term);
+    if (stays && (own.named || !named)) continue;
+    // The search takes whichever variant fits, and an installer the one that its indexes have.
+    if (named && !stays && !term.range && !requested->second.is_pinned() &&
+        Convention("companion", package)) {
+      term.local =
+          LocalServed(matrix(), *requested->second.lead, term.version, subject_.stack.platform());
+    }
     own = {.term = std::move(term),
            .request = named ? requested->second.lead : bringer,
            .pinned = named && requested->second.is_pinned(),
            .named = named};
+    if (!named || !IsOtherThanServed(BuildOf(own), *own.request)) continue;
+    subject_.Doubt(own.request->place,
+                   absl::StrCat("The matrix lacks the builds of ", package, " on an index of ",
+                                SoleVariant(*own.request), " builds. --resolve reads the wheel."),
+                   Unresolved::Matters::kAlways);
+    own.term.reset();
   }
 }
 

@@ -383,7 +383,7 @@ void Replay::MarkDependencies() {
         IsOfKind(package, NameKind::kOptional) && IsOfKind(package, NameKind::kGpu);
     if (is_listed && required.contains(package)) one.term->is_dependency = true;
     if (is_optional && !failed_ &&
-        (one.term->is_dependency || one.request->indirect ||
+        (one.term->is_dependency || (one.request->indirect && !one.request->may_be_direct) ||
          (!one.pinned && required.contains(package))))
       one.term.reset();
   }

@@ -61,7 +61,15 @@ void NoteUnjudgedPackages(const Matrix& matrix, const Setup& setup, const ImageC
                FrameworkOf(name).empty() && !IsOfKind(name, NameKind::kGpu) &&
                matrix.builds().Find(name) == nullptr && !Convention("installer", name) &&
                !subject.requests.contains(name)) {
-      unread.push_back(name);
+      if (!Convention("for-cuda", name) || IsOfKind(name, NameKind::kOptional)) {
+        unread.push_back(name);
+        continue;
+      }
+      subject.Doubt(
+          request->place,
+          absl::StrCat("By its name, ", name,
+                       " is built for CUDA, and the matrix lacks it. --resolve reads its wheel."),
+          Unresolved::Matters::kAlways);
     }
   }
   constexpr std::size_t kMostNamed = 40;
