@@ -71,7 +71,7 @@ void CheckDriverRunsCuda(const Assignment& a, const GpuProcess& process, Report&
   } else if (driver < least) {
     report.Fail(cause::kDriverTooOld, "below-floor", {fact}, series, process.build,
                 DriverName{least}, DriverName{driver},
-                driver == *a.driver ? std::nullopt : std::optional(*a.driver));
+                driver == *a.driver ? std::nullopt : a.driver);
   } else if (levels.full && driver < levels.full->value) {
     report.Limit(driver != *a.driver ? "minor-compat-libcuda"
                  : named             ? "minor-compat"
