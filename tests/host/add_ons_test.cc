@@ -87,9 +87,9 @@ TEST(AddOns, OneWithoutARecordIsFoundByItsModules) {
                           in("/work", "/work/kernels.egg-info", {"easy-install.pth", "/work\n"}),
                           kFails, kMismatch, message, ""},
                          {"an editable install",
-                          in("/work/src", "kernels-1.0.dist-info",
+                          in("/my code/src", "kernels-1.0.dist-info",
                              {"kernels-1.0.dist-info/direct_url.json",
-                              R"({"dir_info": {"editable": true}, "url": "file:///work"})"}),
+                              R"({"dir_info": {"editable": true}, "url": "file:///my%20code"})"}),
                           kFails, kMismatch, message, ""}});
 }
 

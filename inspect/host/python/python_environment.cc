@@ -6,6 +6,7 @@
 
 #include "absl/algorithm/container.h"
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -103,8 +104,12 @@ std::string VersionTag(const Host& host, const std::string& executable, const st
 // The folder of the project that an editable install leaves its modules in; empty for any other.
 std::string EditedFolder(const FileSystem& files, const Distribution& package) {
   const std::string origin = files.ReadText(package.metadata + "/direct_url.json").value_or("");
-  const std::string project = FirstMatch(origin, R"re("url":\s*"file://(/[^"]*)")re");
-  if (FirstMatch(origin, R"("editable":\s*(true))").empty() || project.empty()) return "";
+  if (FirstMatch(origin, R"("editable":\s*(true))").empty()) return "";
+  std::string project;
+  for (const std::string& piece : AllMatches(
+           FirstMatch(origin, R"re("url":\s*"file://(/[^"]*)")re"), R"((%[[:xdigit:]]{2}|[^%]+))"))
+    project += piece[0] == '%' ? absl::HexStringToBytes(piece.substr(1)) : piece;
+  if (project.empty()) return "";
   for (const std::string& module : TopModules(files, package)) {
     for (const std::string& folder : {project, project + "/src", project + "/python"}) {
       if (files.IsFile(absl::StrCat(folder, "/", module, "/__init__.py"))) return folder;
