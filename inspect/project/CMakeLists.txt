@@ -7,7 +7,7 @@ gpucompat_library(project_text
 
 gpucompat_library(project_files
   SOURCES
-    conventions.cc discovery.cc file_view.cc project.cc selection.cc setup.cc
+    candidate.cc conventions.cc discovery.cc file_view.cc project.cc selection.cc setup.cc
     formats/conda.cc formats/dockerfile.cc formats/dockerfile_syntax.cc formats/lock_files.cc
     formats/pip.cc formats/python_project.cc formats/setuptools.cc formats/pipfile.cc formats/pixi.cc
     formats/apptainer.cc formats/cog.cc formats/compose.cc formats/ignore_file.cc

@@ -7,8 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "inspect/project/conventions.h"
 #include "inspect/project/shell/command_words.h"
 #include "matrix/spec/names.h"
@@ -18,58 +16,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string HomeOf(const Candidate& candidate) { return NormalPath(candidate.file().path, ".."); }
-
-fs::path PathInProject(const Candidate& candidate) {
-  return fs::path(candidate.file().path).lexically_relative(candidate.file().root);
-}
-
-// Only the whole name of a folder counts.
-bool LiesIn(absl::string_view kind, const Candidate& candidate) {
-  return std::ranges::any_of(PathInProject(candidate).parent_path(), [&](const fs::path& folder) {
-    std::string name = absl::AsciiStrToLower(folder.string());
-    for (const char* prefix : {".", "docker-", "docker_"})
-      name = std::string(absl::StripPrefix(name, prefix));
-    return Convention(kind, name).has_value();
-  });
-}
-
-// By a word of the file's or service's own name, or by its folder.
-bool IsNamedAs(absl::string_view kind, const Candidate& candidate) {
-  const std::string own =
-      candidate.asks_for_gpu ? candidate.subject.name.substr(candidate.file().path.size()) : "";
-  return HasConventionalWord(kind, PathInProject(candidate).filename().string() + own) ||
-         LiesIn(kind, candidate);
-}
-
-// Whether its folder's name, or all that its own name says, is such as "tests".
-bool IsForDevelopers(const Candidate& candidate) {
-  const std::string name = absl::AsciiStrToLower(PathInProject(candidate).filename().string());
-  const std::vector<std::string> words =
-      absl::StrSplit(name, absl::ByAnyChar("._-"), absl::SkipEmpty());
-  return LiesIn("aside", candidate) || (HasConventionalWord("aside", name) &&
-                                        std::ranges::all_of(words, [](const std::string& word) {
-                                          return Convention("aside", word) ||
-                                                 Convention("manifest", word) ||
-                                                 Convention("nvidia", word);
-                                        }));
-}
-
 bool UsesEngine(const Candidate& candidate) {
   const Setup& setup = candidate.subject.setup;
   return Convention("engine", setup.image.text) ||
          std::ranges::any_of(setup.requests, [](const Request& request) {
            return !request.indirect && Convention("engine", request.name);
          });
-}
-
-// Whether what it is built from lies at the project's top, or in a folder such as docker/ there.
-bool IsAtTop(const Candidate& candidate) {
-  const std::string& recipe = candidate.subject.setup.image.place.file;
-  const fs::path folder = fs::path(recipe.empty() ? candidate.file().path : recipe)
-                              .lexically_relative(candidate.file().root)
-                              .parent_path();
-  return folder.empty() || Convention("tooling", folder.string());
 }
 
 class SubjectChooser {
@@ -311,8 +263,7 @@ class SubjectChooser {
     });
   }
 
-  // What ships has taken in all that it uses by now. The project's only image stays, wherever it
-  // is.
+  // What ships has taken in all that it uses by now. A project's only image stays.
   void DropForDevelopers() {
     const Candidate* main = FindShipping();
     if (main == nullptr) return;
@@ -478,22 +429,6 @@ class SubjectChooser {
 };
 
 }  // namespace
-
-std::vector<std::string> FoldersAbove(const ProjectFile& file) {
-  constexpr std::size_t kMostFolders = 8;
-  std::vector<std::string> folders = {NormalPath(file.path, "..")};
-  std::error_code ignored;
-  const auto is_top = [&](const std::string& folder) {
-    return fs::equivalent(folder, file.root.empty() ? "." : file.root, ignored) ||
-           fs::exists(folder + "/.git", ignored);
-  };
-  while (!is_top(folders.back()) && folders.size() < kMostFolders)
-    folders.push_back(NormalPath(folders.back(), ".."));
-  if (is_top(folders.back())) return folders;
-  // A file that lies elsewhere has a project around it only if its folder's name says so.
-  folders.resize(Convention("tooling", fs::path(folders[0]).filename().string()) ? 2 : 1);
-  return folders;
-}
 
 void SelectSubjects(const Matrix& matrix, std::vector<Candidate> candidates,
                     const std::function<Subject(const Setup&)>& resolve, Project& project) {

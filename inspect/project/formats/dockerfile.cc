@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "inspect/project/conventions.h"
+#include "inspect/project/formats/ignore_file.h"
 #include "inspect/project/shell/command_words.h"
 #include "inspect/project/shell/shell.h"
 #include "matrix/facts/fact_list.h"
@@ -36,26 +37,6 @@ struct Stage {
   std::vector<Instruction> start;            // ENTRYPOINT and CMD.
   std::vector<const Instruction*> triggers;  // For the stages that start from it.
 };
-
-using IgnoreFiles = std::map<std::string, std::shared_ptr<const IgnoreFile>>;  // By context.
-
-// A Dockerfile's own outranks the context's, for which Podman has a second name.
-absl::StatusOr<IgnoreFiles> ReadIgnoreFiles(const std::string& dockerfile,
-                                            const BuildOptions& options) {
-  IgnoreFiles files;
-  for (const std::string& context : options.contexts) {
-    for (const std::string& path :
-         {dockerfile + ".dockerignore", NormalPath(context, ".dockerignore"),
-          NormalPath(context, ".containerignore")}) {
-      if (std::error_code error; !fs::is_regular_file(path, error)) continue;
-      ASSIGN_OR_RETURN(const SourceText source, ReadSource(path, *options.overlay));
-      ASSIGN_OR_RETURN(IgnoreFile file, IgnoreFile::Parse(source, NormalPath("", context)));
-      files[context] = std::make_shared<const IgnoreFile>(std::move(file));
-      break;
-    }
-  }
-  return files;
-}
 
 // The words of an instruction other than RUN, still with their quotes.
 std::vector<Mention> RawWords(const SourceText& text) {
@@ -469,7 +450,8 @@ absl::StatusOr<Setup> ReadDockerfile(const SourceText& source, const BuildOption
                    absl::StrCat("over the limit of ", kMaxBytes >> 20U, " MiB or ", kMaxLines,
                                 " lines for a Dockerfile"));
   }
-  ASSIGN_OR_RETURN(IgnoreFiles ignored, ReadIgnoreFiles(source.start.file, options));
+  ASSIGN_OR_RETURN(IgnoreFiles ignored,
+                   ReadIgnoreFiles(source.start.file, options.contexts, *options.overlay));
   return ImageBuild(source.start.file, options, std::move(ignored)).Build(ParseDockerfile(source));
 }
 

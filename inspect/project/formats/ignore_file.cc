@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "util/status.h"
 
 namespace gpucompat {
 namespace {
@@ -58,6 +59,24 @@ bool IgnoreFile::Excludes(const std::string& path) const {
     return MatchesStart(pattern.parts, names);
   });
   return last != patterns_.rend() && !last->is_exception;
+}
+
+absl::StatusOr<IgnoreFiles> ReadIgnoreFiles(const std::string& dockerfile,
+                                            const std::vector<std::string>& contexts,
+                                            const Overlay& overlay) {
+  IgnoreFiles files;
+  for (const std::string& context : contexts) {
+    for (const std::string& path :
+         {dockerfile + ".dockerignore", NormalPath(context, ".dockerignore"),
+          NormalPath(context, ".containerignore")}) {
+      if (std::error_code error; !std::filesystem::is_regular_file(path, error)) continue;
+      ASSIGN_OR_RETURN(const SourceText source, ReadSource(path, overlay));
+      ASSIGN_OR_RETURN(IgnoreFile file, IgnoreFile::Parse(source, NormalPath("", context)));
+      files[context] = std::make_shared<const IgnoreFile>(std::move(file));
+      break;
+    }
+  }
+  return files;
 }
 
 }  // namespace gpucompat

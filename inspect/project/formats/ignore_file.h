@@ -1,6 +1,8 @@
 // A .dockerignore file, which says what of a build context no instruction can copy.
 #pragma once
 
+#include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -27,5 +29,12 @@ class IgnoreFile {
   std::string context_;
   std::vector<Pattern> patterns_;
 };
+
+using IgnoreFiles = std::map<std::string, std::shared_ptr<const IgnoreFile>>;  // By context.
+
+// The file that holds in each context which has one. A Dockerfile's own outranks the context's.
+absl::StatusOr<IgnoreFiles> ReadIgnoreFiles(const std::string& dockerfile,
+                                            const std::vector<std::string>& contexts,
+                                            const Overlay& overlay);
 
 }  // namespace gpucompat
