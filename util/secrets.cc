@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "re2/re2.h"
+#include "util/text.h"
 
 namespace gpucompat {
 namespace {
@@ -33,18 +34,22 @@ class Rule {
   };
 
   explicit Rule(Source source)
-      : source_(std::move(source)), hints_(absl::StrSplit(source_.hints, ' ')) {}
+      : source_(std::move(source)) {
+    for (const absl::string_view hint : absl::StrSplit(source_.hints, ' '))
+      hints_.emplace_back(hint, CharactersOf(hint));
+  }
 
-  bool MayApply(absl::string_view lower_case) const {
-    return std::ranges::any_of(
-        hints_, [&](absl::string_view hint) { return absl::StrContains(lower_case, hint); });
+  bool MayApply(absl::string_view lower_case, std::uint64_t characters) const {
+    return std::ranges::any_of(hints_, [&](const auto& hint) {
+      return (hint.second & ~characters) == 0 && absl::StrContains(lower_case, hint.first);
+    });
   }
 
   std::string Apply(absl::string_view text) const;
 
  private:
   Source source_;
-  std::vector<absl::string_view> hints_;
+  std::vector<std::pair<absl::string_view, std::uint64_t>> hints_;
   mutable std::once_flag compile_once_;
   mutable std::optional<RE2> finds_;
   mutable std::optional<RE2> keeps_;
@@ -163,8 +168,9 @@ std::string MaskSecrets(absl::string_view text) {
   static const auto& rules = *new auto(MakeRules());
   const std::string lower_case = absl::AsciiStrToLower(text);
   std::string masked(text);
+  const std::uint64_t characters = CharactersOf(lower_case);
   for (const Rule& rule : rules) {
-    if (rule.MayApply(lower_case)) masked = rule.Apply(masked);
+    if (rule.MayApply(lower_case, characters)) masked = rule.Apply(masked);
   }
   return masked;
 }

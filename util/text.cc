@@ -32,6 +32,14 @@ std::size_t EditDistance(absl::string_view from, absl::string_view to) {
 
 std::string Printable(absl::string_view text) { return EscapeControls(MaskSecrets(text)); }
 
+std::uint64_t CharactersOf(absl::string_view text) {
+  constexpr unsigned kBits = 61;
+  std::uint64_t bits = 0;
+  for (const char letter : text)
+    bits |= std::uint64_t{1} << (static_cast<unsigned char>(letter) % kBits);
+  return bits;
+}
+
 std::string ShellQuote(absl::string_view word) {
   const bool plain = !word.empty() && std::ranges::all_of(word, [](char letter) {
     return absl::ascii_isalnum(static_cast<unsigned char>(letter)) ||

@@ -1,6 +1,7 @@
 // Keeping users' text harmless, and wording.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -22,5 +23,8 @@ std::string JoinWords(const std::vector<std::string>& words, absl::string_view l
 // is by default a third of its letters, and at least two.
 std::string ClosestWord(absl::string_view word, const std::vector<std::string>& choices,
                         std::size_t most_edits = 0);
+
+// A bit for each character. A text can hold only a word that has no other bits.
+std::uint64_t CharactersOf(absl::string_view text);
 
 }  // namespace gpucompat

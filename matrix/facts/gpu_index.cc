@@ -41,9 +41,15 @@ NameWords SplitWords(absl::string_view name) {
   return words;
 }
 
+std::string RunTogether(absl::string_view name) {
+  std::string key = absl::AsciiStrToLower(name.substr(0, name.find('(')));
+  std::erase_if(key, [](unsigned char letter) { return !absl::ascii_isalnum(letter); });
+  return key;
+}
+
 // The name run together, then without each of its leading brand words in turn.
 NameWords KeysOf(absl::string_view name) {
-  NameWords keys = {absl::StrJoin(SplitWords(name), "")};
+  NameWords keys = {RunTogether(name)};
   for (const absl::string_view brand : kBrandWords) {
     absl::string_view rest = keys.back();
     if (absl::ConsumePrefix(&rest, brand) && !rest.empty()) keys.emplace_back(rest);
@@ -185,6 +191,8 @@ std::vector<const Gpu*> GpuIndex::Find(absl::string_view name) const {
   if (const std::size_t bracket = name.rfind('['); bracket != absl::string_view::npos) {
     name.remove_prefix(bracket + 1);
   }
+  if (const auto found = by_name_.find(RunTogether(name)); found != by_name_.end())
+    return found->second;
   const NameWords words = SplitWords(name);
   std::size_t shortest = words.size();
   for (std::size_t start = words.size(); start-- > 1;) {
@@ -234,7 +242,7 @@ std::string GpuIndex::ClosestName(absl::string_view name) const {
   keys.reserve(by_name_.size());
   for (const auto& [key, boards] : by_name_) keys.push_back(key);
   std::ranges::sort(keys);
-  const std::string closest = ClosestWord(absl::StrJoin(SplitWords(name), ""), keys);
+  const std::string closest = ClosestWord(RunTogether(name), keys);
   return closest.empty() ? "" : by_name_.at(closest).front()->name;
 }
 

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "re2/re2.h"
 #include "re2/set.h"
+#include "util/text.h"
 
 namespace gpucompat {
 namespace {
@@ -104,14 +105,6 @@ absl::string_view CanonicalRepository(absl::string_view repository) {
   return absl::StripPrefix(absl::StripPrefix(repository, "public.ecr.aws/docker/"), "library/");
 }
 
-// A bit for each character. Text can hold only what has no other bits.
-std::uint64_t CharactersOf(std::string_view text) {
-  std::uint64_t bits = 0;
-  for (const char letter : text)
-    bits |= std::uint64_t{1} << (static_cast<unsigned char>(letter) % 61);
-  return bits;
-}
-
 // One way in which an image's name tells its distribution.
 struct Spelling {
   std::string_view text;
@@ -120,7 +113,7 @@ struct Spelling {
 };
 
 SourcedVersion GlibcOf(std::string_view name, const std::vector<Spelling>& spellings) {
-  const std::uint64_t absent = ~CharactersOf(name);
+  const std::uint64_t absent = ~CharactersOf({name.data(), name.size()});
   for (const auto& [text, characters, fact] : spellings) {
     const std::size_t at = (characters & absent) != 0 ? std::string_view::npos : name.find(text);
     if (at == std::string_view::npos) continue;

@@ -125,6 +125,8 @@ void CheckGpuCode(const Assignment& a, const GpuProcess& process, Report& report
       } else {
         report.Gap("not-for-jetson", {code.fact}, build, gpu);
       }
+    } else if (reach == Reach::kPtx) {
+      report.Foresee(v1::SEVERITY_WARNING);  // CheckPtx finds that much with every driver.
     } else if (reach == Reach::kMachineCode && named && build->targets_assumed) {
       report.Limit("vendor-build", {code.fact}, build, gpu);
     } else if (reach == Reach::kMachineCode && named && report.explains() &&
@@ -154,14 +156,20 @@ void CheckLibrariesReach(const Assignment& a, const GpuProcess& process, Report&
 
 void CheckPtx(const Assignment& a, const GpuProcess& process, Report& report) {
   for (const Gpu* gpu : a.gpus) {
-    Report libraries;
-    if (ReachOf(process.build, *gpu) != Reach::kPtx || !CheckLibraries(a, process, *gpu, libraries))
-      continue;
+    if (ReachOf(process.build, *gpu) != Reach::kPtx) continue;
     const Build& build = *process.build;
     const std::optional<Version> level = a.matrix->drivers().CudaLevelOf(LoadedLibcuda(a));
-    if (level && build.cuda && *level < build.cuda->value.Series()) {
-      report.Add(process.slot->is_secondary ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
-                 cause::kPtxTooNew, "ptx-too-new", {build.gpu_code->fact, build.cuda->fact}, &build,
+    const bool too_new = level && build.cuda && *level < build.cuda->value.Series();
+    const v1::Severity severity =
+        too_new && !process.slot->is_secondary ? v1::SEVERITY_ERROR : v1::SEVERITY_WARNING;
+    // Its libraries' lack of code says it all.
+    const bool lacks_driver = gpu->first_driver && (*a.driver)[0] < gpu->first_driver->value[0];
+    if (Report libraries; report.explains() && JudgesLibraries(process, *gpu) &&
+                          !CheckLibraries(a, process, *gpu, libraries) &&
+                          (lacks_driver || libraries.worst() >= severity))
+      continue;
+    if (too_new) {
+      report.Add(severity, cause::kPtxTooNew, "ptx-too-new", {build.gpu_code->fact, build.cuda->fact}, &build,
                  gpu, build.cuda->value.Series(), level);
     } else {
       report.Limit("only-ptx", {build.gpu_code->fact}, &build, gpu);

@@ -108,7 +108,7 @@ void CheckSonames(const Assignment& a, const GpuProcess& process, Report& report
     const Sourced<std::string>* provided = toolkit->File(library.position, os);
     unlisted |= provided == nullptr;
     if (provided == nullptr) continue;
-    if (provided->value == library.file) {
+    if (provided->fact == library.fact || provided->value == library.file) {
       if (same == nullptr) same = &library;
       continue;
     }
@@ -165,12 +165,14 @@ void CheckCudnn(const Assignment& a, const GpuProcess& process, Report& report) 
     return report.Fail(cause::kLibraryMissing, "image-lacks-cudnn",
                        {FactOf(build->cudnn), a.image->fact}, build, CudnnOf{build}, a.image->name);
   }
-  if (!a.cudnn) return;
-  if (build != nullptr) CheckCudnnLevel(a, *build, *a.cudnn, report);
+  if (a.cudnn && build != nullptr) CheckCudnnLevel(a, *build, *a.cudnn, report);
+}
+
+// The system's cuDNN loads the system's CUDA.
+void CheckCudnnToolkit(const Assignment& a, const GpuProcess& process, Report& report) {
+  if (!a.cudnn || process.cudnn != &*a.cudnn || !a.cuda || process.cuda != &a.cuda->version) return;
   const CudnnSeries* series = a.matrix->cuda().FindCudnn(*a.cudnn);
-  if (series == nullptr || !a.cuda || a.cuda->level == ToolkitLevel::kNone ||
-      process.cuda_lender != nullptr || series->IsBuiltFor(a.cuda->version))
-    return;
+  if (series == nullptr || series->IsBuiltFor(a.cuda->version)) return;
   report.Fail(
       cause::kCudnnMismatch, "cudnn-for-other-cuda", {series->built_for[0].fact}, a.cudnn,
       [&] { return series->DescribeLines(); }, a.cuda->version.Series());

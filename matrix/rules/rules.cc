@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <utility>
 
 #include "matrix/spec/names.h"
@@ -38,7 +39,7 @@ constexpr std::array<Rule<HostRule>, 11> kHostRules = {{
 }};
 
 // Of the system's toolkit and cuDNN, only a process that takes them reads them.
-constexpr std::array<Rule<ProcessRule>, 16> kProcessRules = {{
+constexpr std::array<Rule<ProcessRule>, 17> kProcessRules = {{
     {0, CheckBuild},
     {kGpu, CheckJetsonBuild},
     {kGpu, CheckGpuCode},
@@ -51,10 +52,11 @@ constexpr std::array<Rule<ProcessRule>, 16> kProcessRules = {{
     {kToolkit | kGpu, CheckCudaReach},
     {kToolkit | kImageLibraries | kBuildLibraries, CheckToolkitLevel},
     {kToolkit | kLibcuda, CheckDriverRunsCuda},
-    {kToolkit | kCudnn | kBuildLibraries, CheckCudnn},
+    {kCudnn | kBuildLibraries, CheckCudnn},
+    {kToolkit | kCudnn | kBuildLibraries, CheckCudnnToolkit},
     {kToolkit | kCudnn | kLibcuda | kBuildLibraries, CheckCudnnDriver},
     {kToolkit | kCudnn | kGpu | kBuildLibraries, CheckLibrariesReach},
-    {kToolkit | kCudnn | kGpu | kLibcuda | kBuildLibraries, CheckPtx},
+    {kGpu | kLibcuda, CheckPtx},
 }};
 
 constexpr std::array<Rule<PairRule>, 6> kPairRules = {{
@@ -66,14 +68,35 @@ constexpr std::array<Rule<PairRule>, 6> kPairRules = {{
     {kReleases, CheckBinding},
 }};
 
-// Whether `holds` for one of the rules. It is given each as a constant, so that what the rule reads
-// is tested in a few instructions: the search spends most of its time here.
-template <const auto& Rules>
-bool AnyRule(auto holds) {
-  return [&]<std::size_t... Each>(std::index_sequence<Each...>) {
-    return (holds([] { return Rules[Each]; }) || ...);
-  }(std::make_index_sequence<Rules.size()>());
-}
+using Valued = std::uint64_t;  // The parts that have a value of their own.
+using RuleSet = std::uint32_t;  // Positions in one of those tables, as bits.
+
+// Which rules of a table wait for which parts of the host. Every step of a search asks this.
+class Readers {
+ public:
+  template <typename Table>
+  constexpr explicit Readers(const Table& rules) {
+    for (std::size_t i = 0; i < rules.size(); ++i) {
+      const auto parts = static_cast<Valued>(rules[i].reads | rules[i].after);
+      for (Valued byte = 0; byte < low_.size(); ++byte) {
+        low_[byte] |= RuleSet{(parts & byte) != 0} << i;
+        high_[byte] |= RuleSet{(parts >> 8U & byte) != 0} << i;
+      }
+      all |= RuleSet{1} << i;
+      of_installer |= RuleSet{rules[i].of_installer} << i;
+    }
+  }
+  constexpr RuleSet Of(Valued parts) const {
+    return low_[parts & UINT8_MAX] | high_[parts >> 8U & UINT8_MAX];
+  }
+
+  RuleSet all = 0, of_installer = 0;
+
+ private:
+  std::array<RuleSet, 256> low_{}, high_{};
+};
+constexpr Readers kHostReaders(kHostRules);
+constexpr Readers kProcessReaders(kProcessRules);
 
 // Where the system lacks a library, one that another package brings and has loaded will do.
 void Borrow(const Assignment& a, GpuProcess& process) {
@@ -127,10 +150,12 @@ class RuleRunner {
 
   std::optional<Refusal> Run() {
     const bool adds_host = (added_ & ~kPackages) != 0;
-    if (adds_host && !only_ && AnyRule<kHostRules>([&](auto rule) {
-          return IsDue(rule().reads) && Refuses(rule().reads, 0, rule().check, a_, report_);
-        }))
-      return refusal_;
+    for (RuleSet due = only_ ? 0 : kHostReaders.Of(added_) & ~kHostReaders.Of(open_); due != 0;
+         due &= due - 1) {
+      const Rule<HostRule>& rule = kHostRules[std::countr_zero(due)];
+      rule.check(a_, report_);
+      if (Refuses(rule.reads, 0)) return refusal_;
+    }
     bool uses_gpu = false;
     for (const Slot& slot : a_.slots) {
       const Parts own = a_.PartOf(slot);
@@ -145,14 +170,12 @@ class RuleRunner {
   }
 
  private:
-  using Valued = std::uint64_t;  // The parts that have a value of their own.
-
   bool IsDue(Parts reads) const {
     return (static_cast<Valued>(reads) & added_) != 0 && (static_cast<Valued>(reads) & open_) == 0;
   }
 
-  bool Refuses(Parts reads, Parts packages, auto check, auto&... arguments) {
-    check(arguments...);
+  // After a rule has run.
+  bool Refuses(Parts reads, Parts packages) {
     if (report_.worst() <= tolerated_) return false;
     refusal_ = {reads & ~(kReleases ^ ReleasesOf(packages)), report_.worst()};
     return true;
@@ -168,42 +191,56 @@ class RuleRunner {
         build == nullptr ? kEnvironment
                          : a_.PartOf(*slot) | (build->observed == nullptr ? 0 : kToolkit | kCudnn));
     if ((always & open_) != 0) return false;
-    const auto scope = [=](Valued reads) __attribute__((always_inline)) -> Valued {
-      const Valued own = reads & ~unread;
-      return own | always | ((own & kToolkit) != 0 ? borrowed : 0);
+    const auto scope = [=](Parts reads) {
+      const Parts own = reads & ~Parts{unread};
+      return own | always | ((own & (kToolkit | kCudnn)) != 0 ? borrowed : 0);
     };
+    const auto readers = [=](Valued parts) {
+      return kProcessReaders.Of((parts & ~unread) |
+                                ((parts & borrowed) != 0 ? Valued{kToolkit | kCudnn} : 0));
+    };
+    const bool is_new = (always & added_) != 0;
+    RuleSet due = (is_new ? kProcessReaders.all : readers(added_)) & ~readers(open_);
+    if (only_) due &= kProcessReaders.of_installer;
     const GpuProcess process = ProcessOf(a_, slot);
-    if (AnyRule<kProcessRules>([&](auto rule) {
-          const Valued reads = scope(static_cast<Valued>(rule().reads));
-          const Parts of_builds = rule().reads ^ static_cast<Valued>(rule().reads);
-          return IsDue(reads | rule().after) && (rule().of_installer || !only_) &&
-                 Refuses(reads | of_builds, always, rule().check, a_, process, report_);
-        }))
-      return true;
+    for (; due != 0; due &= due - 1) {
+      const Rule<ProcessRule>& rule = kProcessRules[std::countr_zero(due)];
+      rule.check(a_, process, report_);
+      if (report_.worst() > tolerated_) return Refuses(scope(rule.reads), always);
+    }
     const auto refuses = [&](const KnownIssue& issue) {
-      if (issue.image != nullptr && a_.image == nullptr) return false;
+      const Parts reads = scope(issue.reads) | (issue.system_cudnn.is_any() ? 0 : kCudnn);
+      if (!IsDue(reads)) return false;
       // An installer passes over a release whose requirements it cannot find.
       if (only_ && (issue.reads != 0 || issue.row().cause() != cause::kPackageConflict))
         return false;
-      const Valued reads =
-          scope(static_cast<Valued>(issue.reads)) | (issue.system_cudnn.is_any() ? 0 : kCudnn);
-      return IsDue(reads) &&
-             Refuses(reads | kBuildLibraries, 0, CheckKnownIssue, a_, process, issue, report_);
+      CheckKnownIssue(a_, process, issue, report_);
+      return Refuses(reads | kBuildLibraries, 0);
     };
-    return (!only_ && (build == nullptr || build->has_gpu_code) &&
-            std::ranges::any_of(a_.matrix->builds().general_issues(), refuses)) ||
-           (build != nullptr &&
-            std::ranges::any_of(build->issues, [&](const auto* issue) { return refuses(*issue); }));
+    const auto may_be_due = [woken = is_new ? ~Valued{0} : added_ & (borrowed | kCudnn),
+                             added = added_ & ~unread, open = (open_ & ~unread) | (a_.image == nullptr ? Valued{kImageName} : 0)](const KnownIssue& issue) {
+      const auto reads = static_cast<Valued>(issue.reads);
+      return ((reads & added) | woken) != 0 && (reads & open) == 0;
+    };
+    if (!only_ && (build == nullptr || build->has_gpu_code)) {
+      for (const KnownIssue& issue : a_.matrix->builds().general_issues()) {
+        if (may_be_due(issue) && refuses(issue)) return true;
+      }
+    }
+    return build != nullptr && std::ranges::any_of(build->issues, [&](const KnownIssue* issue) {
+             return may_be_due(*issue) && refuses(*issue);
+           });
   }
 
   bool RefusesPairs(const Slot& slot) {
     for (const Slot* other = a_.slots.data(); other != &slot; ++other) {
       const Parts both = a_.PartOf(slot) | a_.PartOf(*other);
-      if ((added_ & (both | kPython)) != 0 && AnyRule<kPairRules>([&](auto rule) {
-            return IsDue(rule().reads | both) && (rule().of_installer || !only_) &&
-                   Refuses(rule().reads | both, both, rule().check, a_, *other, slot, report_);
-          }))
-        return true;
+      if ((added_ & (both | kPython)) == 0) continue;
+      for (const Rule<PairRule>& rule : kPairRules) {
+        if (!IsDue(rule.reads | both) || (only_ && !rule.of_installer)) continue;
+        rule.check(a_, *other, slot, report_);
+        if (Refuses(rule.reads | both, both)) return true;
+      }
     }
     return false;
   }

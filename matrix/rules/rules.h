@@ -32,7 +32,8 @@ struct GpuProcess {
 
 using ProcessRule = void(const Assignment&, const GpuProcess&, Report&);
 ProcessRule CheckBuild, CheckNeighbours, CheckKnowledge, CheckPython, CheckManylinux, CheckGlibc;
-ProcessRule CheckSonames, CheckToolkitLevel, CheckCudnn, CheckCudnnDriver, CheckDriverRunsCuda;
+ProcessRule CheckSonames, CheckToolkitLevel, CheckCudnn, CheckCudnnToolkit;
+ProcessRule CheckCudnnDriver, CheckDriverRunsCuda;
 ProcessRule CheckGpuCode, CheckCudaReach, CheckLibrariesReach, CheckPtx, CheckJetsonBuild;
 
 using PairRule = void(const Assignment&, const Slot&, const Slot&, Report&);

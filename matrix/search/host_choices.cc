@@ -156,11 +156,17 @@ std::optional<Parts> Searcher::ChoosePython() {
   if (origin == nullptr && a_.image != nullptr && a_.image->python) origin = &*a_.image->python;
   const auto attempt = [&](const Version& python) {
     a_.python = python;
-    const std::optional<Parts> outcome = Try(kPython);
-    if (!outcome || (*outcome & kPython) == 0) passed_python_ = &python;
-    return attempts.Add(outcome);
+    return attempts.Add(Try(kPython));
   };
-  if (Frees(kPython) || passed_python_ == nullptr || !attempt(*passed_python_))
+  const auto is_likely = [&](const Version& python) {
+    return std::ranges::all_of(a_.slots, [&](const Slot& slot) {
+      return slot.build == nullptr || !slot.build->python ||
+             slot.build->python->value.Contains(python);
+    });
+  };
+  const auto likeliest =
+      Frees(kPython) ? known.rend() : std::find_if(known.rbegin(), known.rend(), is_likely);
+  if (likeliest == known.rend() || !attempt(*likeliest))
     Walk(Frees(kPython) ? goal_.pythons : known, goal_.replaces ? origin : nullptr, std::identity(),
          attempt);
   a_.python = present;
@@ -235,6 +241,7 @@ std::optional<Parts> Searcher::ChooseCudnn() {
     if (has_range && !user->AcceptsCudnn(releases.back())) return false;
     if (!Frees(kCudnn)) return attempt(releases.back());
     // A series that is proposed stands for each of its releases, which differ by known issues.
+    if (has_range && !user->AcceptsCudnn(releases.front())) return false;
     for (const Version& release : releases) {
       if (user == nullptr || user->issues.empty() || &release == &releases.back()) break;
       a_.named_cudnn = a_.cudnn = release;

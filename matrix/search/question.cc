@@ -91,13 +91,18 @@ Question::Question(const Matrix& matrix, Stack stack)
   if (runtimes_differ && !stack_.runtime)
     runtimes_.insert(runtimes_.begin(), ContainerRuntime::kCdi);
 
-  const auto count = [&](const auto& meanings) {
+  const auto count = [&](const auto& meanings, Parts of_host) {
     size_ = std::min(size_ * std::max<std::size_t>(meanings.size(), 1), kMaxScenarios + 1);
+    if (meanings.size() > 1) ambiguous_host_parts_ |= of_host;
   };
-  std::ranges::for_each(releases_, count);
-  for (const auto* versions : {&cuda_, &cudnn_, &driver_, &python_}) count(*versions);
-  std::ranges::for_each(gpus_, count);
-  count(runtimes_);
+  for (const std::vector<Builds>& releases : releases_) count(releases, 0);
+  package_meanings_ = size_;
+  count(cuda_, part::kToolkit);
+  count(cudnn_, part::kCudnn);
+  count(driver_, part::kDriver);
+  count(python_, part::kPython);
+  for (const std::vector<const Gpu*>& boards : gpus_) count(boards, part::kGpu);
+  count(runtimes_, part::kRuntime);
   if (size_ > kMaxScenarios) report_.Gap("too-many-meanings", {});
   scenarios_.resize(size_);
   varied_.resize(size_);
@@ -233,22 +238,39 @@ void Question::AddLibraries() {
   python_ = {python->Series()};
 }
 
+void Question::SetHost(std::size_t index, Parts parts, Assignment& a) const {
+  index /= package_meanings_;
+  const auto take = [&](Parts part, const auto& meanings, auto& value) {
+    if (meanings.empty()) return false;
+    if ((parts & part) != 0) value = meanings[index % meanings.size()];
+    index /= meanings.size();
+    return (parts & part) != 0;
+  };
+  // A solution may have taken the image's libraries in place of those that are named.
+  const bool took_cudnn = a.cudnn && a.cudnn == a.named_cudnn;
+  if (take(part::kToolkit, cuda_, a.named_cuda) && a.cuda && !a.cuda->from_image)
+    a.cuda->version = *a.named_cuda;
+  if (take(part::kCudnn, cudnn_, a.named_cudnn) && took_cudnn) a.cudnn = a.named_cudnn;
+  take(part::kDriver, driver_, a.driver);
+  take(part::kPython, python_, a.python);
+  if (a.gpus.size() < gpus_.size() && (parts & part::kGpu) != 0) a.gpus.resize(gpus_.size());
+  for (std::size_t i = 0; i < gpus_.size(); ++i) {
+    const Gpu* unused = nullptr;
+    take(part::kGpu, gpus_[i], i < a.gpus.size() ? a.gpus[i] : unused);
+  }
+  take(part::kRuntime, runtimes_, a.runtime);
+}
+
 const Scenario& Question::scenario(std::size_t index) const {
   std::unique_ptr<Scenario>& scenario = scenarios_[index];
   if (scenario != nullptr) return *scenario;
   Assignment a = base_;
-  const auto take = [&index](const auto& meanings, auto& value) {
-    if (meanings.empty()) return;
-    value = meanings[index % meanings.size()];
-    index /= meanings.size();
-  };
-  for (std::size_t i = 0; i < releases_.size(); ++i) take(releases_[i], a.slots[i].builds);
-  take(cuda_, a.named_cuda);
-  take(cudnn_, a.named_cudnn);
-  take(driver_, a.driver);
-  take(python_, a.python);
-  for (const std::vector<const Gpu*>& boards : gpus_) take(boards, a.gpus.emplace_back());
-  take(runtimes_, a.runtime);
+  SetHost(index, ~Parts{0}, a);
+  for (std::size_t i = 0; i < releases_.size(); ++i) {
+    if (releases_[i].empty()) continue;
+    a.slots[i].builds = releases_[i][index % releases_[i].size()];
+    index /= releases_[i].size();
+  }
   for (Slot& slot : a.slots) {
     if (!slot.builds.empty()) slot.origin = slot.builds[0]->version;
   }

@@ -2,7 +2,7 @@
 // combination of which is a scenario that has to work.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <string>
 #include <vector>
 
@@ -49,6 +49,13 @@ class Question {
   bool has_uncertain_driver() const;  // See v1::PlatformDriver.
   // The packages for which a scenario has another meaning than the first has.
   Parts VariedIn(std::size_t index) const { return varied_[index]; }
+  // Whether two scenarios have the same packages and Python, and so the same picks.
+  bool DifferOnlyInHost(std::size_t one, std::size_t other) const {
+    return python_.size() < 2 && one % package_meanings_ == other % package_meanings_;
+  }
+  Parts ambiguous_host_parts() const { return ambiguous_host_parts_; }
+  // Gives those of the host's parts their meaning in a scenario.
+  void SetHost(std::size_t index, Parts parts, Assignment& a) const;
 
   // What follows from the names alone: gaps in the matrix, and what a name was taken to mean.
   const std::vector<Ground>& grounds() const { return grounds_; }
@@ -75,7 +82,7 @@ class Question {
   std::optional<ImageContents> image_;
   Container container_;
   std::vector<FactRef> node_images_;
-  std::deque<Build> made_;                     // Those that the matrix does not list.
+  std::list<Build> made_;                     // Those that the matrix does not list.
   std::vector<std::vector<Builds>> releases_;  // For each slot.
   std::vector<Version> cuda_, cudnn_, driver_, python_;
   std::vector<std::vector<const Gpu*>> gpus_;
@@ -84,6 +91,8 @@ class Question {
   Report report_{&grounds_};
   std::vector<const PackageTerm*> unjudged_;
   std::size_t size_ = 1;
+  std::size_t package_meanings_ = 1;
+  Parts ambiguous_host_parts_ = 0;
   absl::InlinedVector<std::uint64_t, 2> varied_;
   mutable std::vector<std::unique_ptr<Scenario>> scenarios_;
 };

@@ -120,9 +120,17 @@ std::optional<Parts> Searcher::Try(Parts added) {
   if (--effort_.steps % kStepsBetweenAsking == 0 && effort_.must_stop && effort_.must_stop())
     effort_.steps = 0;
   if (effort_.spent()) return 0;
+  if (added == reusable_with_ && LastHoldsWith(added)) {
+    // A conflict that names a later part asks for another value of that.
+    const std::optional<Parts> outcome = visit_(*last_);
+    if (!outcome || (*outcome & last_->a.chosen & ~(a_.chosen | added)) == 0) return outcome;
+  }
   const Parts before = std::exchange(a_.chosen, a_.chosen | added);
   const Parts decided = found_.decided;
-  if ((added & goal_.free) != 0) found_.decided = a_.chosen | kReleases | kDependencies;
+  if ((added & goal_.free) != 0) {
+    found_.decided = a_.chosen | kReleases | kDependencies;
+    last_free_ = added;
+  }
   const std::size_t slots = a_.slots.size();
   Report report;
   std::optional<Parts> outcome;
@@ -136,6 +144,27 @@ std::optional<Parts> Searcher::Try(Parts added) {
   while (a_.slots.size() > slots) a_.slots.pop_back();
   a_.chosen = before;
   found_.decided = decided;
+  return outcome;
+}
+
+// Only the rules that read the part need run again.
+bool Searcher::LastHoldsWith(Parts added) {
+  Assignment& a = last_->a;
+  if (added == kToolkit) std::tie(a.cuda, a.named_cuda) = std::tie(a_.cuda, a_.named_cuda);
+  if (added == kCudnn) std::tie(a.cudnn, a.named_cudnn) = std::tie(a_.cudnn, a_.named_cudnn);
+  if (added == kDriver) a.driver = a_.driver;
+  if (added == kPython) a.python = a_.python;
+  if (added == kGpu) std::tie(a.gpus, last_->hardware) = std::tie(a_.gpus, found_.hardware);
+  Report report;
+  return !ApplyRules(a, added, goal_.tolerated, false, report);
+}
+
+std::optional<Parts> Searcher::Visit() {
+  const std::optional<Parts> outcome = visit_(found_);
+  if (outcome && (*outcome & last_free_) != 0 && std::ranges::count(kHostOrder, last_free_) > 0) {
+    last_ = found_;
+    reusable_with_ = last_free_;
+  }
   return outcome;
 }
 
@@ -176,9 +205,10 @@ Parts Searcher::NextPart() const {
 }
 
 std::optional<Parts> Searcher::Choose(Parts next) {
+  if (Frees(next)) reusable_with_ = 0;
   switch (next) {
     case 0:
-      return visit_(found_);
+      return Visit();
     case kEnvironment: {
       std::optional<Parts> outcome = Try(kEnvironment | kLenders);
       if (!outcome) return outcome;
@@ -210,6 +240,15 @@ Result Search(const Question& question, std::size_t scenario, const Goal& goal, 
   return Searcher(Given(question, scenario, goal.free), goal, effort, visit).Run();
 }
 
+bool HoldsIn(const Question& question, std::size_t scenario, const Goal& goal,
+             Assignment& solution) {
+  const Parts kept = goal.free | ((goal.free & (kImage | kModule)) != 0 ? kToolkit | kCudnn : 0);
+  const Parts changed = question.ambiguous_host_parts() & ~kept;
+  question.SetHost(scenario, changed, solution);
+  Report report;
+  return !ApplyRules(solution, changed, goal.tolerated, false, report);
+}
+
 Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, Effort& effort,
                  OnSolution visit) {
   for (const Question* question : questions) {
@@ -219,7 +258,13 @@ Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, 
   const bool reopens = questions[0]->has_ambiguous_packages();
   // The scenario that refuted one solution is the likeliest to refute the next.
   std::pair<const Question*, std::size_t> refuter{};
-  const auto refute = [&](const Question* question, std::size_t index, const Solution& found) {
+  std::optional<Assignment> moved;  // The solution that is being verified, on another host.
+  const auto refute = [&](const Question* question, std::size_t index,
+                          const Solution& found) -> std::optional<Parts> {
+    if (question == questions[0] && question->DifferOnlyInHost(0, index)) {
+      if (!moved) moved = found.a;
+      if (HoldsIn(*question, index, goal, *moved)) return std::nullopt;
+    }
     const Assignment& given = Given(*question, index, goal.free);
     const auto search = [&](bool reopened) {
       return Searcher(Overlay(given, found.a, goal.free, reopened), fixed, effort,
@@ -241,6 +286,7 @@ Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, 
     return conflict;
   };
   const auto verify = [&](const Solution& found) -> std::optional<Parts> {
+    moved.reset();
     const Parts replaced = reopens ? ReplacedPackages(found.a, goal.free) : 0;
     if (refuter.first != nullptr && (refuter.first->VariedIn(refuter.second) & replaced) == 0) {
       if (const auto conflict = refute(refuter.first, refuter.second, found)) return conflict;

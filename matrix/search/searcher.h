@@ -52,6 +52,8 @@ class Searcher {
 
   // Applies the rules to the values that `added` now has, and goes on if they hold.
   std::optional<Parts> Try(Parts added);
+  bool LastHoldsWith(Parts added);
+  std::optional<Parts> Visit();
   Parts NextPart() const;
   void AddRequired(Parts package);
 
@@ -80,9 +82,11 @@ class Searcher {
   bool image_first_ = true;     // It may decide a package.
   bool installs_only_ = false;  // Only packages and Python, by an installer's rules.
   bool stops_early_ = false;    // One more value is a solution.
-  // For a part that was left out, the value that last passed is the likeliest to pass again.
-  const Version* passed_python_ = nullptr;
-  const Gpu* passed_gpu_ = nullptr;
+  const Gpu* passed_gpu_ = nullptr;  // For one that was left out, the likeliest to pass again.
+  Parts last_free_ = 0;              // Of those that have a value.
+  // The last solution, which mostly holds with the next value of `reusable_with_` too.
+  std::optional<Solution> last_;
+  Parts reusable_with_ = 0;
   v1::Severity least_refused_ = v1::SEVERITY_ERROR;
 };
 

@@ -9,20 +9,36 @@
 namespace gpucompat {
 namespace {
 
-// The least severity from `least` on that some completion of the scenario has, with that completion
-// if it works.
-v1::Severity BestOf(const Question& question, std::size_t scenario, v1::Severity least,
-                    Effort& effort, std::optional<Assignment>* best) {
-  Goal goal{.tolerated = least};
-  while (goal.tolerated < v1::SEVERITY_ERROR) {
+// How good one scenario can be.
+struct Best {
+  std::size_t scenario;
+  v1::Severity severity;
+  std::optional<Assignment> completion;  // Unset for an error.
+  Parts conflict = 0;                    // Of an error.
+};
+
+// With the least severity from `least` on that some completion has.
+Best BestOf(const Question& question, std::size_t scenario, v1::Severity least, Effort& effort) {
+  Best best{scenario, least};
+  while (best.severity < v1::SEVERITY_ERROR) {
+    const Goal goal{.tolerated = best.severity};
     const Result result = Search(question, scenario, goal, effort, [&](const Solution& found) {
-      if (best != nullptr) *best = found.a;
+      best.completion = found.a;
       return std::optional<Parts>();
     });
     if (!result.conflict) break;
-    goal.tolerated = result.least_refused;
+    best.severity = result.least_refused;
+    best.conflict = *result.conflict;
   }
-  return goal.tolerated;
+  return best;
+}
+
+// Whether what was found for another scenario shows that this one is as good as `least`, or fails.
+bool CarriesOver(const Question& question, std::size_t scenario, v1::Severity least, Best& other) {
+  if (!question.DifferOnlyInHost(other.scenario, scenario)) return false;
+  if (!other.completion) return (other.conflict & question.ambiguous_host_parts()) == 0;
+  return other.severity == least &&
+         HoldsIn(question, scenario, {.tolerated = least}, *other.completion);
 }
 
 bool HasSomethingToCheck(const Assignment& a) {
@@ -176,14 +192,15 @@ v1::Verdict Judge(const Question& question, std::vector<Ground>* grounds) {
   std::vector<v1::Severity> severities(question.size(), v1::SEVERITY_INFO);
   std::size_t worst = question.size() - 1;  // The newest of those that are as bad.
   std::optional<Assignment> example;
+  std::optional<Best> last;
   for (std::size_t i = question.size(); i-- > 0;) {
     // Once one has a limit, it does not matter whether the others have.
     const v1::Severity least = std::min(severities[worst], v1::SEVERITY_WARNING);
-    std::optional<Assignment> best;
-    severities[i] = BestOf(question, i, least, effort, grounds == nullptr ? nullptr : &best);
+    if (!last || !CarriesOver(question, i, least, *last)) last = BestOf(question, i, least, effort);
+    severities[i] = last->severity;
     if (i != worst && severities[i] <= severities[worst]) continue;
     worst = i;
-    example = std::move(best);
+    if (grounds != nullptr) example = last->completion;
   }
   if (effort.spent()) {
     report.Gap("search-cut-off", {});

@@ -1,6 +1,7 @@
 #include "matrix/spec/version.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -101,13 +102,18 @@ bool Version::ParseSuffixes(absl::string_view text) {
 }
 
 std::string Version::ToString() const {
-  std::string text = epoch_ == 0 ? "" : absl::StrCat(epoch_, "!");
+  constexpr std::size_t kLongest = 4 * (kMaxDigits + 2);
+  std::array<char, kLongest> numbers;  // NOLINT(*-member-init): only what is written is read.
+  char* end = numbers.data();
   for (std::size_t i = 0; i < size_; ++i) {
-    const std::string digits = std::to_string(numbers_[i]);
-    if (i > 0) text += '.';
-    if (widths_[i] > digits.size()) text.append(widths_[i] - digits.size(), '0');
-    text += digits;
+    if (i > 0) *end++ = '.';
+    for (std::uint32_t digits = widths_[i], rest = numbers_[i]; digits > 1; --digits) {
+      if (rest /= 10; rest == 0) *end++ = '0';
+    }
+    end = std::to_chars(end, numbers.data() + numbers.size(), numbers_[i]).ptr;
   }
+  std::string text(numbers.data(), end);
+  if (epoch_ != 0) text = absl::StrCat(epoch_, "!", text);
   if (stage_ != Stage::kDev && stage_ != Stage::kRelease) {
     constexpr std::array<absl::string_view, 4> kStages = {"", "a", "b", "rc"};
     absl::StrAppend(&text, kStages[static_cast<std::size_t>(stage_)], stage_number_);

@@ -63,8 +63,7 @@ class Version {
   std::string ToString() const;
 
   [[gnu::always_inline]] bool operator==(const Version& other) const {
-    return Pair(0) == other.Pair(0) && Pair(2) == other.Pair(2) && epoch_ == other.epoch_ &&
-           Suffixes() == other.Suffixes();
+    return Pair(0) == other.Pair(0) && Pair(2) == other.Pair(2) && epoch_ == other.epoch_ && Suffixes() == other.Suffixes();
   }
   [[gnu::always_inline]] std::weak_ordering operator<=>(const Version& other) const {
     if (epoch_ != other.epoch_) return epoch_ <=> other.epoch_;
@@ -88,8 +87,9 @@ class Version {
   std::uint64_t Pair(std::size_t first) const {
     return std::uint64_t{numbers_[first]} << 32U | numbers_[first + 1];
   }
-  std::tuple<Stage, std::uint32_t, std::uint32_t, std::uint32_t> Suffixes() const {
-    return {stage_, stage_number_, post_, dev_};
+  __uint128_t Suffixes() const {
+    const std::uint64_t first = static_cast<std::uint64_t>(stage_) << 32U | stage_number_;
+    return __uint128_t{first} << 64U | std::uint64_t{post_} << 32U | dev_;
   }
 
   std::array<std::uint32_t, 4> numbers_{};
