@@ -87,6 +87,14 @@ std::string Build::DescribeCudnn() const {
   return absl::StrCat(cudnn->value.Series().ToString(), " or a later ", cudnn->value[0], ".x");
 }
 
+std::optional<LibrarySource> SourceCell(const std::string& cell) {
+  static constexpr std::array<absl::string_view, 5> kNames = {"system", "embedded", "pinned",
+                                                              "floating", "bound"};
+  const auto* found = std::ranges::find(kNames, cell);
+  if (found == kNames.end()) return std::nullopt;
+  return static_cast<LibrarySource>(found - kNames.begin());
+}
+
 PackageTerm TermFor(const Build& build) {
   return {build.package, build.version, build.variant_is_local ? build.variant : ""};
 }

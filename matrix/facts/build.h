@@ -85,7 +85,7 @@ struct Build {
 
   SourcedVersion cuda;  // Built with.
   SourcedVersion cudnn;
-  std::optional<Sourced<VersionRange>> python;
+  SourcedRange python;
   SourcedVersion manylinux;
   SourcedVersion glibc;
   SourcedVersion neighbours_glibc;  // Where no wheel states its own: that of the nearest release.
@@ -94,7 +94,7 @@ struct Build {
   LibrarySource source = LibrarySource::kSystem;
   std::vector<NeededLibrary> libraries;
   FactRef libraries_fact = nullptr;
-  std::optional<Sourced<VersionRange>> accepted_cuda, accepted_cudnn, tensorrt;
+  SourcedRange accepted_cuda, accepted_cudnn, tensorrt;
   std::vector<std::string> tools;  // "libdevice", "ptxas"
   FactRef tools_fact = nullptr;
   // What it loads, unless it takes the system's libraries or those of `bound_to`.
@@ -105,11 +105,11 @@ struct Build {
   // See v1::Wheel and v1::BuildNeeds.
   absl::string_view bound_to;
   Sourced<absl::string_view> abi;
-  std::optional<Sourced<VersionRange>> bound_versions;
+  SourcedRange bound_versions;
   std::optional<VersionRange> for_cuda;
   std::optional<Sourced<bool>> same_minor;
   FactRef works_with = nullptr;
-  std::optional<Sourced<VersionRange>> jetpack_cuda;  // Set if it is made for Jetson.
+  SourcedRange jetpack_cuda;  // Set if it is made for Jetson.
 
   std::vector<const KnownIssue*> issues;  // Those whose package, release and OS match.
   std::vector<Correction> corrections;
@@ -145,6 +145,7 @@ struct Build {
   std::string DescribeCudnn() const;  // "8.1 or a later 8.x"
 };
 
+std::optional<LibrarySource> SourceCell(const std::string& cell);
 // The term that asks for exactly this build.
 PackageTerm TermFor(const Build& build);
 // The targets that a row of the kind Wheel or BuildTargets states.

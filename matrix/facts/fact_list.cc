@@ -103,4 +103,9 @@ SourcedVersion OptionalVersionCell(const std::string& cell, FactRef fact) {
   return Sourced<Version>{VersionCell(cell), fact};
 }
 
+SourcedRange OptionalRangeCell(const std::string& cell, FactRef fact) {
+  if (cell.empty()) return std::nullopt;
+  return Sourced<VersionRange>{RangeCell(cell), fact};
+}
+
 }  // namespace gpucompat

@@ -37,6 +37,7 @@ struct Sourced {
   }
 };
 using SourcedVersion = std::optional<Sourced<Version>>;
+using SourcedRange = std::optional<Sourced<VersionRange>>;
 
 using FactGroups = std::vector<const v1::FactGroup*>;
 
@@ -90,6 +91,7 @@ class LazyPattern {
 Version VersionCell(const std::string& cell);
 VersionRange RangeCell(const std::string& cell);
 SourcedVersion OptionalVersionCell(const std::string& cell, FactRef fact);
+SourcedRange OptionalRangeCell(const std::string& cell, FactRef fact);
 inline Os OsCell(const std::string& cell) { return cell == "windows" ? Os::kWindows : Os::kLinux; }
 inline Arch ArchCell(const std::string& cell) {
   return cell == "aarch64" ? Arch::kAarch64 : Arch::kX86_64;

@@ -37,12 +37,12 @@ std::optional<ToolkitLevel> ToolkitCell(absl::string_view cell) {
 
 // Nothing unless the whole tag matches.
 std::optional<Groups> MatchTag(const RE2& pattern, const std::string& tag) {
+  // Without groups, a mismatch is found several times faster.
+  if (!RE2::FullMatch(tag, pattern)) return std::nullopt;
   std::vector<re2::StringPiece> pieces(static_cast<std::size_t>(pattern.NumberOfCapturingGroups()) +
                                        1);
-  if (!pattern.Match(tag, 0, tag.size(), RE2::ANCHOR_BOTH, pieces.data(),
-                     static_cast<int>(pieces.size()))) {
-    return std::nullopt;
-  }
+  pattern.Match(tag, 0, tag.size(), RE2::ANCHOR_BOTH, pieces.data(),
+                static_cast<int>(pieces.size()));
   Groups groups;
   for (const auto& [name, position] : pattern.NamedCapturingGroups()) {
     const re2::StringPiece piece = pieces[static_cast<std::size_t>(position)];

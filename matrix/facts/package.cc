@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
@@ -20,10 +19,15 @@ std::size_t PositionOf(Platform platform) {
          (platform.arch == Arch::kAarch64 ? 1 : 0);
 }
 
-// Of the names that give one build, the one to propose is the least.
-auto Awkwardness(const Build& build) {
-  return std::tuple(build.package != build.framework,
-                    !absl::StrContains(build.package, build.variant), build.package.size());
+int Specificity(FactRef fact) {
+  const auto of = [](const auto& row, bool has_variant) {
+    return int{has_variant} + int{!row.os().empty()} + int{!row.arch().empty()};
+  };
+  if (fact->has_build_needs())
+    return of(fact->build_needs(), !fact->build_needs().variant().empty());
+  if (fact->has_build_targets())
+    return of(fact->build_targets(), !fact->build_targets().variant().empty());
+  return of(fact->package(), false);
 }
 
 // Abseil hashes no number as wide as a kind, so that is in two halves.
@@ -38,40 +42,51 @@ Line LineOf(const Package::Candidate& one) {
 
 Package::Package(const BuildIndex* index, std::string name, const FactGroups& groups)
     : index_(index), name_(std::move(name)), is_framework_(!FrameworkOf(name_).empty()) {
-  const auto scope = [](FactRef fact, const auto& row, absl::string_view variant) {
-    ScopedRow scoped{fact, RangeCell(row.versions()), variant};
-    if (!row.os().empty()) scoped.os = OsCell(row.os());
-    if (!row.arch().empty()) scoped.arch = ArchCell(row.arch());
-    if (fact->has_package()) scoped.lowest = scoped.versions.Lowest();
-    if (fact->has_build_targets()) scoped.code = CodeOf(fact);
-    return scoped;
-  };
   FactGroups general;
   for (const v1::FactGroup* group : groups)
     group->series().empty() ? general.push_back(group) : AddSeries(*group);
-  for (const FactRef fact : index->facts().In(general)) {
-    if (fact->has_package())
-      names_[fact->package().name()].push_back(scope(fact, fact->package(), ""));
-    if (fact->has_build_needs())
-      needs_.push_back(scope(fact, fact->build_needs(), fact->build_needs().variant()));
-    if (fact->has_build_targets())
-      targets_.push_back(scope(fact, fact->build_targets(), fact->build_targets().variant()));
-    if (fact->has_known_issue()) issues_.emplace_back(fact);
-  }
+  std::vector<FactRef> rows = index->facts().In(general);
+  std::ranges::stable_sort(rows, std::greater(), Specificity);
+  for (const FactRef fact : rows) AddRow(fact);
   for (const Version& release : std::views::reverse(releases_))
     series_[release.Series()].releases.emplace_back().version = release;
   for (auto& [version, series] : series_) {
     series.version = version;
     if (!series.releases.empty()) ordered_.push_back(&series);
   }
-  const auto sort = [](std::vector<ScopedRow>& rows) {
-    std::ranges::stable_sort(rows, std::greater(), [](const ScopedRow& row) {
-      return int{!row.variant.empty()} + int{row.os.has_value()} + int{row.arch.has_value()};
-    });
+}
+
+void Package::AddRow(FactRef fact) {
+  const auto scope = [&](const auto& row, absl::string_view variant) {
+    ScopedRow scoped{fact, RangeCell(row.versions()), variant};
+    if (!row.os().empty()) scoped.os = OsCell(row.os());
+    if (!row.arch().empty()) scoped.arch = ArchCell(row.arch());
+    return scoped;
   };
-  for (auto& [package, rows] : names_) sort(rows);
-  sort(needs_);
-  sort(targets_);
+  if (fact->has_package()) {
+    const v1::Package& cells = fact->package();
+    const ScopedRow row = scope(cells, "");
+    names_[cells.name()].push_back({row, row.versions.Lowest(), SourceCell(cells.libraries()),
+                                    absl::StrContains(cells.index(), kVariantMark)});
+  } else if (fact->has_build_needs()) {
+    const v1::BuildNeeds& cells = fact->build_needs();
+    const auto range = [&](const std::string& cell) { return OptionalRangeCell(cell, fact); };
+    needs_.push_back({scope(cells, cells.variant()),
+                      {},
+                      range(cells.cuda()),
+                      range(cells.cudnn()),
+                      range(cells.tensorrt()),
+                      range(cells.bound_versions()),
+                      range(cells.jetpack_cuda())});
+    for (const std::string& name : cells.libraries())
+      needs_.back().libraries.push_back(
+          {.name = name, .position = index_->cuda().PositionOf(name)});
+  } else if (fact->has_build_targets()) {
+    static_cast<ScopedRow&>(targets_.emplace_back()) =
+        scope(fact->build_targets(), fact->build_targets().variant());
+  } else if (fact->has_known_issue()) {
+    issues_.emplace_back(fact);
+  }
 }
 
 Package::BuildRow::BuildRow(FactRef row, bool curated)
@@ -80,6 +95,7 @@ Package::BuildRow::BuildRow(FactRef row, bool curated)
       fact(row),
       cuda(OptionalVersionCell(row->build().cuda(), row)),
       cudnn(OptionalVersionCell(row->build().cudnn(), row)),
+      python(OptionalRangeCell(row->build().python(), row)),
       patch(version.size() > 2 ? std::int64_t{version[2]} : -1) {}
 
 void Package::AddSeries(const v1::FactGroup& group) {
@@ -115,13 +131,16 @@ const Package::Rows& Package::RowsOf(const Version& version) const {
   return series->second.rows.Get([&] {
     Rows rows;
     for (const FactRef fact : index_->facts().In(series->second.groups)) {
-      if (fact->has_wheel()) rows.wheels.emplace(VersionCell(fact->wheel().version()), fact);
+      if (fact->has_wheel()) {
+        rows.wheels.emplace(std::piecewise_construct,
+                            std::tuple(VersionCell(fact->wheel().version())), std::tuple(fact));
+      }
       if (fact->has_pin()) rows.pins.emplace(VersionCell(fact->pin().version()), fact);
       if (!fact->has_build()) continue;
       const v1::Build& row = fact->build();
       BuildRows& own = rows.builds[{OsCell(row.os()), ArchCell(row.arch()), row.variant()}];
       const BuildRow& added = own.rows.emplace_back(fact, index_->facts().IsCurated(fact));
-      own.has_python |= !row.python().empty();
+      own.has_python |= added.python.has_value();
       own.has_cuda |= added.cuda.has_value();
       own.has_cudnn |= added.cudnn.has_value();
       own.has_published_cuda |= added.cuda && !added.is_curated;
@@ -131,16 +150,23 @@ const Package::Rows& Package::RowsOf(const Version& version) const {
   });
 }
 
-bool Package::ScopedRow::Covers(const Build& build) const {
-  return (!os || os == build.platform.os) && (!arch || arch == build.platform.arch) &&
-         versions.Contains(build.version) && (variant.empty() || variant == build.variant);
+bool Package::ScopedRow::Covers(const Version& version, Platform platform) const {
+  return (!os || os == platform.os) && (!arch || arch == platform.arch) &&
+         versions.Contains(version);
 }
 
-std::vector<FactRef> Package::WheelsOf(absl::string_view name, const Version& version,
-                                       absl::string_view local, Platform platform) const {
-  std::vector<FactRef> found;
-  for (auto [each, end] = RowsOf(version).wheels.equal_range(version); each != end; ++each) {
-    const v1::Wheel& row = each->second->wheel();
+Package::Wheels Package::WheelsOf(const Version& version) const {
+  Wheels wheels;
+  for (auto [each, end] = RowsOf(version).wheels.equal_range(version); each != end; ++each)
+    wheels.push_back(&each->second);
+  return wheels;
+}
+
+Package::Wheels Package::Choose(const Wheels& wheels, absl::string_view name,
+                                absl::string_view local, Platform platform) {
+  Wheels found;
+  for (const WheelRow* wheel : wheels) {
+    const v1::Wheel& row = wheel->fact->wheel();
     if (row.package() != name || !absl::EqualsIgnoreCase(row.local(), local) ||
         (!row.os().empty() && row.os() != OsName(platform.program_os())) ||
         (!row.arch().empty() && row.arch() != ArchName(platform.arch))) {
@@ -148,12 +174,12 @@ std::vector<FactRef> Package::WheelsOf(absl::string_view name, const Version& ve
     }
     // An installer prefers a wheel that is made for the platform. Of two sources that state one
     // wheel, the one that read its binary tells more.
-    const auto rank = [](FactRef fact) {
-      return std::pair(!fact->wheel().arch().empty(), fact->wheel().code() != "unread");
+    const auto rank = [](const WheelRow* one) {
+      return std::pair(!one->fact->wheel().arch().empty(), one->fact->wheel().code() != "unread");
     };
-    if (!found.empty() && rank(each->second) > rank(found[0])) found.clear();
-    if (found.empty() || (rank(each->second) == rank(found[0]) && !row.for_cuda().empty()))
-      found.push_back(each->second);
+    if (!found.empty() && rank(wheel) > rank(found[0])) found.clear();
+    if (found.empty() || (rank(wheel) == rank(found[0]) && !row.for_cuda().empty()))
+      found.push_back(wheel);
   }
   return found;
 }
@@ -172,60 +198,6 @@ std::string Package::InstallName(const std::string& name) const {
 
 std::uint16_t Package::NumberOf(const std::string& install_name) const {
   return static_cast<std::uint16_t>(std::distance(names_.begin(), names_.find(install_name)));
-}
-
-std::vector<Build> Package::MakeAll(const Version& version, Platform platform) const {
-  std::set<std::string> locals = {""};
-  for (const auto& [scope, own] : RowsOf(version).builds) {
-    const std::vector<BuildRow>& rows = own.rows;
-    const auto& [os, arch, variant] = scope;
-    const auto covers = [&](const BuildRow& row) { return row.version.Covers(version); };
-    if (os == platform.program_os() && arch == platform.arch &&
-        (rows[0].patch < 0 ||
-         std::ranges::any_of(std::ranges::equal_range(rows, version[2], {}, &BuildRow::patch),
-                             covers)))
-      locals.emplace(variant);
-  }
-  std::set<std::string> wheel_locals = {""};
-  for (auto [each, end] = RowsOf(version).wheels.equal_range(version); each != end; ++each)
-    wheel_locals.insert(absl::AsciiStrToLower(each->second->wheel().local()));
-  locals.insert(wheel_locals.begin(), wheel_locals.end());
-
-  std::vector<Build> made;
-  made.reserve(names_.size() + locals.size());
-  for (const auto& [name, rows] : names_) {
-    const bool by_variant = std::ranges::any_of(rows, [](const ScopedRow& row) {
-      return absl::StrContains(row.fact->package().index(), "{variant}");
-    });
-    for (const std::string& local : by_variant ? locals : wheel_locals) {
-      for (Build& build : Make({name, version, local}, platform)) {
-        if (local.empty() || (!build.is_default && !build.is_cpu_build))
-          made.push_back(std::move(build));
-      }
-    }
-  }
-  std::vector<Build*> order;
-  order.reserve(made.size());
-  for (Build& build : made) order.push_back(&build);
-  std::ranges::stable_sort(order, std::greater(), [](const Build* build) {
-    return std::tuple(!build->IsSource(), build->is_default,
-                      build->cuda ? build->cuda->value : Version());
-  });
-  std::vector<Build*> usable;
-  std::ranges::copy_if(order, std::back_inserter(usable), [](const Build* build) {
-    return !build->is_cpu_build && !build->is_yanked && !build->IsSource() &&
-           !IsOfKind(build->package, NameKind::kPart);
-  });
-  for (Build* build : usable) {
-    build->is_offered = std::ranges::none_of(usable, [&](const Build* other) {
-      return other->source == build->source && other->variant == build->variant &&
-             other->package != build->package && Awkwardness(*other) < Awkwardness(*build);
-    });
-  }
-  std::vector<Build> builds;
-  builds.reserve(made.size());
-  for (Build* build : order) builds.push_back(std::move(*build));
-  return builds;
 }
 
 const std::vector<Build>* Package::Listed(const Version& version, Platform platform) const {

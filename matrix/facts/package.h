@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "matrix/facts/build.h"
 
 namespace gpucompat {
@@ -48,6 +49,7 @@ class Package {
     bool is_curated;
     FactRef fact;
     SourcedVersion cuda, cudnn;
+    SourcedRange python;
     std::int64_t patch;  // -1 for the whole series.
   };
   // Those of one series, system, architecture and variant.
@@ -57,10 +59,17 @@ class Package {
     // What any of them states.
     bool has_python = false, has_cuda = false, has_cudnn = false, has_published_cuda = false;
   };
+  struct WheelRow {
+    explicit WheelRow(FactRef row) : fact(row) {}
+    FactRef fact;
+    Lazy<SourcedRange> python;
+    Lazy<GpuCode> code;
+  };
   // The rows about the releases of one series.
   struct Rows {
     std::map<std::tuple<Os, Arch, absl::string_view>, BuildRows> builds;
-    std::multimap<Version, FactRef> wheels, pins;
+    std::multimap<Version, WheelRow> wheels;
+    std::multimap<Version, FactRef> pins;
   };
   struct Series {
     Version version;
@@ -109,21 +118,35 @@ class Package {
     absl::string_view variant;
     std::optional<Os> os;
     std::optional<Arch> arch;
-    std::optional<Version> lowest;  // Of `versions`.
-    GpuCode code;                   // Of a row of the kind BuildTargets.
-    bool Covers(const Build& build) const;
+    bool Covers(const Version& version, Platform platform) const;
+    bool CoversVariantOf(const Build& build) const {
+      return variant.empty() || variant == build.variant;
+    }
   };
+  struct PackageRow : ScopedRow {
+    std::optional<Version> lowest;  // Of `versions`.
+    std::optional<LibrarySource> source;
+    bool by_variant = false;  // Its options for pip hold kVariantMark.
+  };
+  static constexpr absl::string_view kVariantMark = "{variant}";
+  struct NeedsRow : ScopedRow {
+    std::vector<NeededLibrary> libraries;
+    SourcedRange cuda, cudnn, tensorrt, bound_versions, jetpack_cuda;
+  };
+  struct TargetsRow : ScopedRow {
+    Lazy<GpuCode> code;
+  };
+  using Wheels = absl::InlinedVector<const WheelRow*, 8>;
+  class BuildMaker;
+
+  void AddRow(FactRef fact);
   void AddSeries(const v1::FactGroup& group);
   const Rows& RowsOf(const Version& version) const;  // Those of its series.
-  SourcedVersion GlibcNear(const Build& build) const;
+  // Of those, the ones that an installer would take for the name and variant.
+  static Wheels Choose(const Wheels& wheels, absl::string_view name, absl::string_view local,
+                       Platform platform);
+  Wheels WheelsOf(const Version& version) const;
   FactRef NewestWheel(const Need& need, const Version* latest, Platform platform) const;
-  std::vector<FactRef> WheelsOf(absl::string_view name, const Version& version,
-                                absl::string_view local, Platform platform) const;
-  bool ApplyPackageRows(const std::string& local, Build& build) const;
-  bool ApplyBuildRows(Build& build) const;
-  void ApplyScopedRows(Build& build) const;
-  void ApplyWheel(Build& build) const;
-  void NameLibraries(Build& build) const;
   Kind KindOf(const Build& build, Kind likely) const;
   const std::vector<Need>& StatedNeeds(const v1::Wheel& wheel, Platform platform) const;
   void AddWheelNeeds(FactRef wheel, const std::vector<std::string>& extras, const Build& build,
@@ -135,8 +158,9 @@ class Package {
   std::set<Version> releases_;
   std::map<Version, Series> series_;
   std::vector<const Series*> ordered_;
-  std::map<std::string, std::vector<ScopedRow>> names_;  // With their rows of the kind Package.
-  std::vector<ScopedRow> needs_, targets_;
+  std::map<std::string, std::vector<PackageRow>> names_;
+  std::vector<NeedsRow> needs_;
+  std::deque<TargetsRow> targets_;
   std::set<absl::string_view> gpu_archs_;  // Those for which some wheel uses the GPU.
   std::vector<KnownIssue> issues_;
   std::array<Lazy<std::set<const Package*>>, 4> lenders_;

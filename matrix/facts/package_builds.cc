@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -15,18 +16,26 @@ namespace gpucompat {
 namespace {
 
 constexpr absl::string_view kCpuVariant = "cpu";
-constexpr absl::string_view kVariantMark = "{variant}";
 
-void FillInRange(std::optional<Sourced<VersionRange>>& field, const std::string& cell,
-                 FactRef fact) {
-  if (!field && !cell.empty()) field = {RangeCell(cell), fact};
+// Of the names that give one build, the one to propose is the least.
+auto Awkwardness(const Build& build) {
+  return std::tuple(build.package != build.framework,
+                    !absl::StrContains(build.package, build.variant), build.package.size());
 }
 
-std::optional<LibrarySource> SourceCell(const std::string& cell) {
-  static constexpr std::array kNames = {"system", "embedded", "pinned", "floating", "bound"};
-  const auto* found = std::ranges::find(kNames, cell);
-  if (found == kNames.end()) return std::nullopt;
-  return static_cast<LibrarySource>(found - kNames.begin());
+void MarkOffered(std::vector<Build>& builds) {
+  absl::InlinedVector<Build*, 32> usable;
+  for (Build& build : builds) {
+    if (!build.is_cpu_build && !build.is_yanked && !build.IsSource() &&
+        !IsOfKind(build.package, NameKind::kPart))
+      usable.push_back(&build);
+  }
+  for (Build* build : usable) {
+    build->is_offered = std::ranges::none_of(usable, [&](const Build* other) {
+      return other->source == build->source && other->variant == build->variant &&
+             other->package != build->package && Awkwardness(*other) < Awkwardness(*build);
+    });
+  }
 }
 
 // One figure of a build: that of the best row which states it, and the best published one.
@@ -70,51 +79,108 @@ void ApplyObservation(const ObservedBuild& seen, Build& build) {
   if (!seen.cubins.empty() || !seen.ptx.empty()) build.gpu_code = GpuCode{seen.cubins, seen.ptx};
 }
 
-Build WithNewestLibraries(const CudaIndex& cuda, Build build) {
-  for (const auto& [series, toolkit] : cuda.toolkits()) {
-    if (series[0] == build.cuda->value[0] && toolkit.max_capability) build.own_cuda = series;
+void TakeNewestLibraries(const CudaIndex& cuda, Build& build) {
+  for (const Version& series : std::views::reverse(cuda.toolkit_versions())) {
+    if (series[0] != build.cuda->value[0] || !cuda.FindToolkit(series)->max_capability) continue;
+    build.own_cuda = series;
+    break;
   }
-  for (const auto& [series, cudnn] : cuda.cudnn_series()) {
-    if (build.AcceptsCudnn(cudnn.releases.back()) && cudnn.IsBuiltFor(build.cuda->value))
-      build.own_cudnn = cudnn.releases.back();
+  for (const auto& [series, cudnn] : std::views::reverse(cuda.cudnn_series())) {
+    if (!build.AcceptsCudnn(cudnn.releases.back()) || !cudnn.IsBuiltFor(build.cuda->value))
+      continue;
+    build.own_cudnn = cudnn.releases.back();
+    break;
   }
-  return build;
 }
 
 }  // namespace
 
+// The rows that cover one release on one platform, from which each of its builds is made.
+class Package::BuildMaker {
+ public:
+  BuildMaker(const Package& package, const Version& version, Platform platform);
+
+  void Add(const std::string& name, const std::string& local, const ObservedBuild& seen,
+           std::vector<Build>& builds) const;
+  // The variants that have a wheel; with `of_tables`, those that a publisher lists too.
+  std::set<std::string> Locals(bool of_tables) const;
+
+ private:
+  bool IsAbsent(absl::string_view name) const;
+  bool ApplyPackageRows(const std::vector<PackageRow>& rows, absl::string_view local,
+                        Build& build) const;
+  bool ApplyBuildRows(Build& build) const;
+  bool SettleCode(bool covered, bool is_own, const ObservedBuild& seen, Build& build) const;
+  void ApplyWheel(const WheelRow& wheel, Build& build) const;
+  void ApplyScopedRows(Build& build) const;
+  SourcedVersion GlibcNear() const;
+  void NameLibraries(Build& build) const;
+
+  const Package& package_;
+  const bool is_framework_ = package_.is_framework_;
+  const bool has_parts_ = IsOfKind(package_.name_, NameKind::kAnyBuild);
+  const Version& version_;
+  const Platform platform_;
+  const Rows& rows_ = package_.RowsOf(version_);
+  const Wheels wheels_ = package_.WheelsOf(version_);
+  Wheels parts_;  // Those that may hold a framework's compiled code.
+  absl::InlinedVector<const NeedsRow*, 8> needs_;
+  absl::InlinedVector<const TargetsRow*, 8> targets_;
+  absl::InlinedVector<const KnownIssue*, 8> issues_;
+  mutable std::optional<SourcedVersion> glibc_near_;
+};
+
+Package::BuildMaker::BuildMaker(const Package& package, const Version& version, Platform platform)
+    : package_(package), version_(version), platform_{platform.program_os(), platform.arch} {
+  for (const WheelRow* wheel : wheels_) {
+    const v1::Wheel& row = wheel->fact->wheel();
+    if (has_parts_ && row.arch() == ArchName(platform_.arch) && row.os() == OsName(platform_.os) &&
+        IsOfKind(row.package(), NameKind::kAnyBuild))
+      parts_.push_back(wheel);
+  }
+  for (const NeedsRow& row : package.needs_) {
+    if (row.Covers(version, platform_)) needs_.push_back(&row);
+  }
+  for (const TargetsRow& row : package.targets_) {
+    if (row.Covers(version, platform_)) targets_.push_back(&row);
+  }
+  for (const KnownIssue& issue : package.issues_) {
+    const std::string& os = issue.row().os();
+    if (issue.versions.Contains(version) && (os.empty() || os == OsName(platform_.os)))
+      issues_.push_back(&issue);
+  }
+}
+
 // Settles the variant, and how pip is asked for it. Returns whether a row covers the release.
-bool Package::ApplyPackageRows(const std::string& local, Build& build) const {
-  const auto rows = names_.find(build.package);
-  if (rows == names_.end()) return false;
+bool Package::BuildMaker::ApplyPackageRows(const std::vector<PackageRow>& rows,
+                                           absl::string_view local, Build& build) const {
   std::optional<LibrarySource> source;
-  absl::string_view options;
+  const PackageRow* installs = nullptr;  // The one that has options for pip.
   // A release newer than the rows, or a GPU variant where the default has none, installs as the
   // nearest earlier release does.
-  const ScopedRow* latest = nullptr;
-  for (const ScopedRow& scope : rows->second) {
-    if (!scope.Covers(build)) continue;
+  const PackageRow* latest = nullptr;
+  for (const PackageRow& scope : rows) {
+    if (!scope.Covers(version_, platform_)) continue;
     const v1::Package& row = scope.fact->package();
     if (build.fact == nullptr) {
       build.fact = scope.fact;
       build.variant = row.variant();
     }
-    FillIn(source, SourceCell(row.libraries()));
-    if (options.empty()) options = row.index();
+    FillIn(source, scope.source);
+    if (installs == nullptr && !row.index().empty()) installs = &scope;
   }
-  for (const ScopedRow& scope : rows->second) {
-    if (source && !options.empty()) break;
-    if (scope.fact->package().libraries().empty() || scope.lowest > build.version) continue;
+  for (const PackageRow& scope : rows) {
+    if (source && installs != nullptr) break;
+    if (!scope.source || scope.lowest > build.version) continue;
     if (latest == nullptr || scope.lowest > latest->lowest) latest = &scope;
   }
   if (latest != nullptr) {
-    FillIn(source, SourceCell(latest->fact->package().libraries()));
-    const std::string& index = latest->fact->package().index();
-    if (options.empty() && absl::StrContains(index, kVariantMark)) options = index;
+    FillIn(source, latest->source);
+    if (installs == nullptr && latest->by_variant) installs = latest;
   }
   build.source = source.value_or(LibrarySource::kSystem);
   const bool covered = build.fact != nullptr;
-  const bool by_variant = absl::StrContains(options, kVariantMark);
+  const bool by_variant = installs != nullptr && installs->by_variant;
   if (by_variant && build.wheel != nullptr && (!covered || !is_framework_)) {
     const v1::Wheel& wheel = build.wheel->wheel();
     const Version cuda = VersionCell(wheel.cuda());
@@ -124,16 +190,17 @@ bool Package::ApplyPackageRows(const std::string& local, Build& build) const {
   build.is_default = local.empty() || local == build.variant;
   build.variant_is_local = !build.is_default || (by_variant && is_framework_);
   if (!build.is_default) {
-    build.variant = local;
+    build.variant = std::string(local);
     build.fact = nullptr;
   }
-  if (!by_variant || !build.is_default)
-    build.pip_options = absl::StrReplaceAll(options, {{kVariantMark, build.variant}});
+  if (installs == nullptr || (by_variant && build.is_default)) return covered;
+  build.pip_options = installs->fact->package().index();
+  if (by_variant) absl::StrReplaceAll({{kVariantMark, build.variant}}, &build.pip_options);
   return covered;
 }
 
-bool Package::ApplyBuildRows(Build& build) const {
-  const auto& scopes = RowsOf(build.version).builds;
+bool Package::BuildMaker::ApplyBuildRows(Build& build) const {
+  const auto& scopes = rows_.builds;
   const auto scope = scopes.find({build.platform.os, build.platform.arch, build.variant});
   if (scope == scopes.end()) return false;
   const BuildRows& all = scope->second;
@@ -145,7 +212,7 @@ bool Package::ApplyBuildRows(Build& build) const {
     if (best == nullptr) best = &row;
     cuda.Add(row.cuda, row.is_curated);
     cudnn.Add(row.cudnn, row.is_curated);
-    FillInRange(build.python, row.fact->build().python(), row.fact);
+    FillIn(build.python, row.python);
   };
   const auto of_patch = [&](std::int64_t patch) {
     return std::ranges::equal_range(rows, patch, {}, &BuildRow::patch);
@@ -184,31 +251,27 @@ bool Package::ApplyBuildRows(Build& build) const {
     if (best->is_curated && figure->IsCorrected())
       build.corrections.push_back({what, *figure->published, *figure->best});
   }
-  build.tested = build.tested && build.corrections.empty() && releases_.contains(build.version);
+  build.tested = build.tested && build.corrections.empty() && package_.releases_.contains(version_);
   if (build.variant != kCpuVariant || build.fact == nullptr) build.fact = best->fact;
   return true;
 }
 
-void Package::ApplyWheel(Build& build) const {
-  const FactRef fact = build.wheel;
+void Package::BuildMaker::ApplyWheel(const WheelRow& wheel, Build& build) const {
+  const auto python_of = [](const WheelRow& one) -> const SourcedRange& {
+    return one.python.Get([&] { return OptionalRangeCell(one.fact->wheel().python(), one.fact); });
+  };
+  const FactRef fact = wheel.fact;
   const v1::Wheel& row = fact->wheel();
   const bool is_own = build.is_default || !row.local().empty();
   // A framework's wheel for any system says nothing of the Pythons that its compiled parts serve.
   if (is_own && !row.python().empty() && !(is_framework_ && row.arch().empty()))
     build.python.reset();
-  FillInRange(build.python, row.python(), fact);
-  // A framework's compiled code may be in one of its parts.
-  for (auto [each, end] = RowsOf(build.version).wheels.equal_range(build.version); each != end;
-       ++each) {
-    const v1::Wheel& other = each->second->wheel();
-    const bool is_part = IsOfKind(other.package(), NameKind::kAnyBuild) &&
-                         other.arch() == ArchName(build.platform.arch) &&
-                         other.os() == OsName(build.platform.os);
-    if (each->second != fact && !is_part) continue;
+  FillIn(build.python, python_of(wheel));
+  build.manylinux = OptionalVersionCell(row.manylinux(), fact);
+  for (const WheelRow* part : parts_) {
     build.manylinux =
-        std::max(build.manylinux, OptionalVersionCell(other.manylinux(), each->second));
-    if (is_part && !other.python().empty())
-      build.python = {RangeCell(other.python()), each->second};
+        std::max(build.manylinux, OptionalVersionCell(part->fact->wheel().manylinux(), part->fact));
+    if (python_of(*part)) build.python = python_of(*part);
   }
   build.glibc = std::max(build.manylinux, OptionalVersionCell(is_own ? row.glibc() : "", fact));
   build.bound_to = row.bound_to();
@@ -226,11 +289,13 @@ void Package::ApplyWheel(Build& build) const {
     if (IsOtherSeries(Version::Parse(*cell), *field) && !(*field && is_framework_))
       *field = OptionalVersionCell(*cell, fact);
   }
-  if (!row.cubins().empty() || !row.ptx().empty()) build.gpu_code = CodeOf(fact);
+  if (!row.cubins().empty() || !row.ptx().empty())
+    build.gpu_code = wheel.code.Get([&] { return CodeOf(fact); });
   if (is_framework_) return;
   for (const std::string& file : row.sonames()) {
-    const absl::string_view name = absl::StripPrefix(file, "lib");
-    build.libraries.push_back({name.substr(0, name.find('.')), file, fact});
+    absl::string_view name = absl::StripPrefix(file, "lib");
+    name = name.substr(0, name.find('.'));
+    build.libraries.push_back({name, file, fact, package_.index_->cuda().PositionOf(name)});
   }
   build.libraries_fact = fact;
   for (const std::string& extra : ExtrasOf(build.package)) {
@@ -240,19 +305,17 @@ void Package::ApplyWheel(Build& build) const {
   }
 }
 
-void Package::ApplyScopedRows(Build& build) const {
+void Package::BuildMaker::ApplyScopedRows(Build& build) const {
   // What a wheel states gives way to the first curated row.
   const auto takes = [&](FactRef row, FactRef present) {
-    return present == nullptr || (present->has_wheel() && index_->facts().IsCurated(row));
+    return present == nullptr || (present->has_wheel() && package_.index_->facts().IsCurated(row));
   };
-  for (const ScopedRow& scope : needs_) {
-    if (!scope.Covers(build)) continue;
-    const FactRef fact = scope.fact;
+  for (const NeedsRow* scope : needs_) {
+    if (!scope->CoversVariantOf(build)) continue;
+    const FactRef fact = scope->fact;
     const v1::BuildNeeds& row = fact->build_needs();
     if (!row.libraries().empty() && takes(fact, build.libraries_fact)) {
-      build.libraries.clear();
-      build.libraries.reserve(static_cast<std::size_t>(row.libraries_size()));
-      for (const std::string& name : row.libraries()) build.libraries.push_back({name});
+      build.libraries = scope->libraries;
       build.libraries_fact = fact;
       if (build.cudnn && build.cudnn->fact->has_wheel() &&
           std::ranges::count(row.libraries(), "cudnn") == 0)
@@ -262,11 +325,11 @@ void Package::ApplyScopedRows(Build& build) const {
       build.tools.assign(row.tools().begin(), row.tools().end());
       build.tools_fact = fact;
     }
-    FillInRange(build.accepted_cuda, row.cuda(), fact);
-    FillInRange(build.accepted_cudnn, row.cudnn(), fact);
-    FillInRange(build.tensorrt, row.tensorrt(), fact);
-    FillInRange(build.bound_versions, row.bound_versions(), fact);
-    FillInRange(build.jetpack_cuda, row.jetpack_cuda(), fact);
+    FillIn(build.accepted_cuda, scope->cuda);
+    FillIn(build.accepted_cudnn, scope->cudnn);
+    FillIn(build.tensorrt, scope->tensorrt);
+    FillIn(build.bound_versions, scope->bound_versions);
+    FillIn(build.jetpack_cuda, scope->jetpack_cuda);
     if (!row.glibc().empty()) {
       build.glibc = std::max(build.glibc, OptionalVersionCell(row.glibc(), fact));
     }
@@ -275,130 +338,142 @@ void Package::ApplyScopedRows(Build& build) const {
     if (!row.same_cuda().empty()) build.same_minor = {true, fact};
     if (!row.works_with().empty() && build.works_with == nullptr) build.works_with = fact;
   }
-  for (const ScopedRow& scope : targets_) {
-    const v1::BuildTargets& row = scope.fact->build_targets();
+  for (const TargetsRow* scope : targets_) {
+    const v1::BuildTargets& row = scope->fact->build_targets();
     if ((row.cubins().empty() && row.ptx().empty() && row.capabilities().empty()) ||
-        !takes(scope.fact, build.gpu_code ? build.gpu_code->fact : nullptr) || !scope.Covers(build))
+        !takes(scope->fact, build.gpu_code ? build.gpu_code->fact : nullptr) ||
+        !scope->CoversVariantOf(build))
       continue;
-    build.gpu_code = scope.code;
+    build.gpu_code = scope->code.Get([&] { return CodeOf(scope->fact); });
   }
-  for (const KnownIssue& issue : issues_) {
-    const v1::KnownIssue& row = issue.row();
+  for (const KnownIssue* issue : issues_) {
+    const v1::KnownIssue& row = issue->row();
     if ((row.package().empty() || row.package() == build.package) &&
-        (row.variant().empty() || row.variant() == build.variant) &&
-        (row.os().empty() || row.os() == OsName(build.platform.os)) &&
-        issue.versions.Contains(build.version)) {
-      build.issues.push_back(&issue);
-    }
+        (row.variant().empty() || row.variant() == build.variant))
+      build.issues.push_back(issue);
   }
 }
 
 // Floors rise over the years, so the next release with a wheel bounds this one's. After the last,
 // that one's is the best guess.
-SourcedVersion Package::GlibcNear(const Build& build) const {
+SourcedVersion Package::BuildMaker::GlibcNear() const {
   const auto floor_of = [&](FactRef fact) {
     const v1::Wheel& row = fact->wheel();
-    return row.arch() == ArchName(build.platform.arch) ? OptionalVersionCell(row.manylinux(), fact)
-                                                       : std::nullopt;
+    return row.arch() == ArchName(platform_.arch) ? OptionalVersionCell(row.manylinux(), fact)
+                                                  : std::nullopt;
   };
-  const auto own = series_.lower_bound(build.version.Series());
-  for (const auto& [version, series] : std::ranges::subrange(own, series_.end())) {
+  const auto own = package_.series_.lower_bound(version_.Series());
+  for (const auto& [version, series] : std::ranges::subrange(own, package_.series_.end())) {
     if (std::ranges::count(series.groups, v1::Fact::kWheel, &v1::FactGroup::kind) == 0) continue;
-    const auto& wheels = RowsOf(version).wheels;
-    for (auto wheel = wheels.lower_bound(build.version); wheel != wheels.end(); ++wheel) {
-      if (const SourcedVersion floor = floor_of(wheel->second)) return floor;
+    const auto& wheels = package_.RowsOf(version).wheels;
+    for (auto wheel = wheels.lower_bound(version_); wheel != wheels.end(); ++wheel) {
+      if (const SourcedVersion floor = floor_of(wheel->second.fact)) return floor;
     }
   }
-  for (const auto& [version, series] : std::views::reverse(series_)) {
+  for (const auto& [version, series] : std::views::reverse(package_.series_)) {
     if (std::ranges::count(series.groups, v1::Fact::kWheel, &v1::FactGroup::kind) == 0) continue;
-    for (const auto& [release, fact] : std::views::reverse(RowsOf(version).wheels)) {
-      if (const SourcedVersion floor = floor_of(fact)) return floor;
+    for (const auto& [release, wheel] : std::views::reverse(package_.RowsOf(version).wheels)) {
+      if (const SourcedVersion floor = floor_of(wheel.fact)) return floor;
     }
   }
   return std::nullopt;
 }
 
 // A library that a row names has the file name of the release that the build was made with.
-void Package::NameLibraries(Build& build) const {
-  const CudaIndex& cuda = index_->cuda();
+void Package::BuildMaker::NameLibraries(Build& build) const {
+  const CudaIndex& cuda = package_.index_->cuda();
   const Toolkit* toolkit = build.cuda ? cuda.FindToolkit(build.cuda->value) : nullptr;
   for (NeededLibrary& library : build.libraries) {
+    if (!library.file.empty()) continue;
     const Sourced<std::string>* file = nullptr;
     if (IsCudnnLibrary(library.name)) {
       if (build.cudnn) file = cuda.CudnnFile(library.name, build.cudnn->value, build.platform.os);
     } else if (toolkit != nullptr) {
-      file = toolkit->File(library.name, build.platform.os);
+      file = toolkit->File(library.position, build.platform.os);
     }
-    if (file != nullptr && library.file.empty()) library = {library.name, file->value, file->fact};
-    library.position = cuda.PositionOf(library.name);
+    if (file != nullptr) library = {library.name, file->value, file->fact, library.position};
   }
 }
 
-std::vector<Build> Package::Make(const PackageTerm& package, Platform platform) const {
-  const std::string name = InstallName(package.name);
-  const absl::string_view plain = WithoutExtras(name);
-  std::vector<FactRef> wheels = WheelsOf(plain, package.version, package.local, platform);
-  const bool has_own_wheel = !wheels.empty();
-  if (!has_own_wheel && !package.local.empty())
-    wheels = WheelsOf(plain, package.version, "", platform);
-  // A release that was read, with wheels under other names alone, is not on the index under this
-  // one. A framework that is split into parts may have only source for its front.
-  const auto& read = RowsOf(package.version).wheels;
-  const bool is_absent = wheels.empty() && !IsOfKind(name_, NameKind::kAnyBuild) &&
-                         read.contains(package.version) &&
-                         std::ranges::any_of(read, [&](const auto& other) {
-                           return !WheelsOf(plain, other.first, "", platform).empty();
-                         });
-  if (wheels.empty()) wheels = {nullptr};
+// A release that was read, with wheels under other names alone, is not on the index under this one.
+// A framework that is split into parts may have only source for its front.
+bool Package::BuildMaker::IsAbsent(absl::string_view name) const {
+  return !has_parts_ && !wheels_.empty() &&
+         std::ranges::any_of(rows_.wheels, [&](const auto& other) {
+           return !Choose({&other.second}, name, "", platform_).empty();
+         });
+}
 
-  std::vector<Build> builds;
-  for (const FactRef wheel : wheels) {
-    Build build{.owner = this,
-                .package = name,
-                .framework = name_,
-                .version = package.version,
-                .platform = {platform.program_os(), platform.arch},
-                .wheel = wheel,
-                .lazy_needs = std::make_shared<Lazy<std::vector<Need>>>()};
+// Settles whether it has GPU code. Returns false if neither the rows nor what was seen tell.
+bool Package::BuildMaker::SettleCode(bool covered, bool is_own, const ObservedBuild& seen,
+                                     Build& build) const {
+  const std::string& name = build.package;
+  const std::set<absl::string_view>& gpu_archs = package_.gpu_archs_;
+  const bool listed = !build.variant.empty() && ApplyBuildRows(build);
+  const absl::string_view code = is_own ? build.wheel->wheel().code() : absl::string_view();
+  const bool by_rows = listed || (build.variant == kCpuVariant && package_.KnowsSeries(version_) &&
+                                  (is_framework_ || build.wheel != nullptr));
+  if (by_rows && (is_framework_ || code.empty() || code == "unread")) {
+    build.is_cpu_build = build.variant == kCpuVariant;
+    build.has_gpu_code = !build.is_cpu_build;
+  } else if (is_framework_ ? code == "gpu" : is_own) {
+    build.fact = build.wheel;
+    build.has_gpu_code = code == "gpu";
+    build.is_cpu_build = code == "cpu" && !IsOfKind(name, NameKind::kCpuSuffices) &&
+                         gpu_archs.size() > gpu_archs.count(build.wheel->wheel().arch());
+    build.is_unread = code == "unread" &&
+                      (!gpu_archs.empty() || IsOfKind(name, NameKind::kGpu) ||
+                       !IsOfKind(name, NameKind::kOptional) || IsOfKind(name, NameKind::kLibrary));
+  } else if (seen.cuda || seen.has_gpu_code == false) {
+    build.is_cpu_build = covered && build.variant == kCpuVariant;
+    build.has_gpu_code = !build.is_cpu_build;
+  } else {
+    return false;
+  }
+  // A package that compiles its kernels at run time holds none, so a row names its GPUs.
+  if (!is_framework_ && !build.is_unread &&
+      std::ranges::any_of(targets_, [&](const TargetsRow* row) {
+        return !row->fact->build_targets().capabilities().empty() && row->CoversVariantOf(build);
+      })) {
+    build.has_gpu_code = true;
+    build.is_cpu_build = false;
+  }
+  return true;
+}
+
+void Package::BuildMaker::Add(const std::string& name, const std::string& local,
+                              const ObservedBuild& seen, std::vector<Build>& builds) const {
+  const absl::string_view plain = WithoutExtras(name);
+  Wheels wheels = Choose(wheels_, plain, local, platform_);
+  const bool has_own_wheel = !wheels.empty();
+  if (!has_own_wheel && !local.empty()) wheels = Choose(wheels_, plain, "", platform_);
+  const bool is_absent = wheels.empty() && IsAbsent(plain);
+  if (wheels.empty()) wheels = {nullptr};
+  const auto rows = package_.names_.find(name);
+  const absl::string_view variant =
+      absl::string_view(local).substr(0, has_own_wheel ? local.size() : local.find('.'));
+
+  for (const WheelRow* wheel : wheels) {
+    Build& build = builds.emplace_back();
+    build.owner = &package_;
+    build.package = name;
+    build.framework = package_.name_;
+    build.version = version_;
+    build.platform = platform_;
+    build.wheel = wheel == nullptr ? nullptr : wheel->fact;
     build.is_yanked = is_absent;
-    const bool covered = ApplyPackageRows(
-        has_own_wheel ? package.local : package.local.substr(0, package.local.find('.')), build);
-    const bool listed = !build.variant.empty() && ApplyBuildRows(build);
-    const bool is_own = wheel != nullptr && (has_own_wheel || build.is_default);
-    const absl::string_view code = is_own ? wheel->wheel().code() : absl::string_view();
-    const bool by_rows = listed || (build.variant == kCpuVariant && KnowsSeries(build.version) &&
-                                    (is_framework_ || wheel != nullptr));
-    if (by_rows && (is_framework_ || code.empty() || code == "unread")) {
-      build.is_cpu_build = build.variant == kCpuVariant;
-      build.has_gpu_code = !build.is_cpu_build;
-    } else if (is_framework_ ? code == "gpu" : is_own) {
-      build.fact = wheel;
-      build.has_gpu_code = code == "gpu";
-      build.is_cpu_build = code == "cpu" && !IsOfKind(name, NameKind::kCpuSuffices) &&
-                           gpu_archs_.size() > gpu_archs_.count(wheel->wheel().arch());
-      build.is_unread =
-          code == "unread" &&
-          (!gpu_archs_.empty() || IsOfKind(name, NameKind::kGpu) ||
-           !IsOfKind(name, NameKind::kOptional) || IsOfKind(name, NameKind::kLibrary));
-    } else if (package.build.cuda || package.build.has_gpu_code == false) {
-      build.is_cpu_build = covered && build.variant == kCpuVariant;
-      build.has_gpu_code = !build.is_cpu_build;
-    } else {
-      break;
+    const bool covered =
+        rows != package_.names_.end() && ApplyPackageRows(rows->second, variant, build);
+    if (!SettleCode(covered, wheel != nullptr && (has_own_wheel || build.is_default), seen, build))
+      return builds.pop_back();
+    build.lazy_needs = std::make_shared<Lazy<std::vector<Need>>>();
+    if (wheel != nullptr) ApplyWheel(*wheel, build);
+    if (!build.is_cpu_build || seen.has_gpu_code == true) ApplyScopedRows(build);
+    if (wheel == nullptr && !build.glibc && platform_.os == Os::kLinux) {
+      if (!glibc_near_) glibc_near_.emplace(GlibcNear());
+      build.neighbours_glibc = *glibc_near_;
     }
-    // A package that compiles its kernels at run time holds none, so a row names its GPUs.
-    if (!is_framework_ && !build.is_unread &&
-        std::ranges::any_of(targets_, [&](const ScopedRow& row) {
-          return !row.fact->build_targets().capabilities().empty() && row.Covers(build);
-        })) {
-      build.has_gpu_code = true;
-      build.is_cpu_build = false;
-    }
-    if (wheel != nullptr) ApplyWheel(build);
-    if (!build.is_cpu_build || package.build.has_gpu_code == true) ApplyScopedRows(build);
-    if (wheel == nullptr && !build.glibc && build.platform.os == Os::kLinux)
-      build.neighbours_glibc = GlibcNear(build);
-    ApplyObservation(package.build, build);
+    ApplyObservation(seen, build);
     if (build.jetpack_cuda) {
       build.pip_options.clear();
       if (build.bound_to.empty()) build.source = LibrarySource::kSystem;
@@ -412,11 +487,70 @@ std::vector<Build> Package::Make(const PackageTerm& package, Platform platform) 
       if (build.cudnn) build.own_cudnn = build.cudnn->value;
     }
     if (build.source == LibrarySource::kFloating && build.has_gpu_code && build.cuda) {
-      builds.push_back(WithNewestLibraries(index_->cuda(), build));
-      build.held_back = true;
+      builds.emplace_back(build).held_back = true;
+      TakeNewestLibraries(package_.index_->cuda(), builds.end()[-2]);
     }
-    builds.push_back(std::move(build));
   }
+}
+
+std::set<std::string> Package::BuildMaker::Locals(bool of_tables) const {
+  std::set<std::string> locals = {""};
+  for (const WheelRow* wheel : wheels_) {
+    if (const std::string& local = wheel->fact->wheel().local(); !local.empty())
+      locals.insert(absl::AsciiStrToLower(local));
+  }
+  const auto covers = [&](const BuildRow& row) { return row.version.Covers(version_); };
+  for (const auto& [scope, own] : rows_.builds) {
+    const auto& [os, arch, variant] = scope;
+    if (of_tables && os == platform_.os && arch == platform_.arch &&
+        (own.rows[0].patch < 0 ||
+         std::ranges::any_of(std::ranges::equal_range(own.rows, version_[2], {}, &BuildRow::patch),
+                             covers)))
+      locals.emplace(variant);
+  }
+  return locals;
+}
+
+std::vector<Build> Package::Make(const PackageTerm& package, Platform platform) const {
+  std::vector<Build> builds;
+  BuildMaker(*this, package.version, platform)
+      .Add(InstallName(package.name), package.local, package.build, builds);
+  return builds;
+}
+
+std::vector<Build> Package::MakeAll(const Version& version, Platform platform) const {
+  const BuildMaker maker(*this, version, platform);
+  const std::set<std::string> wheel_locals = maker.Locals(false);
+  const ObservedBuild unseen;
+  std::vector<Build> made;
+  made.reserve(2 * (names_.size() + wheel_locals.size()));
+  const auto is_plain = [](const Build& build) { return build.is_default || build.is_cpu_build; };
+  for (const auto& [name, rows] : names_) {
+    const auto add = [&, &own = name](const std::set<std::string>& locals) {
+      for (const std::string& local : locals) {
+        const auto first = std::ssize(made);
+        maker.Add(own, local, unseen, made);
+        if (!local.empty())
+          made.erase(std::remove_if(made.begin() + first, made.end(), is_plain), made.end());
+      }
+    };
+    std::ranges::any_of(rows, &PackageRow::by_variant) ? add(maker.Locals(true))
+                                                       : add(wheel_locals);
+  }
+  MarkOffered(made);
+  absl::InlinedVector<std::pair<std::tuple<bool, bool, Version>, Build*>, 32> order;
+  for (Build& build : made) {
+    order.push_back(
+        {{!build.IsSource(), build.is_default, build.cuda ? build.cuda->value : Version()},
+         &build});
+  }
+  std::ranges::sort(order, [](const auto& a, const auto& b) {
+    const auto by_rank = a.first <=> b.first;
+    return by_rank == 0 ? a.second < b.second : by_rank > 0;
+  });
+  std::vector<Build> builds;
+  builds.reserve(made.size());
+  for (const auto& [rank, build] : order) builds.push_back(std::move(*build));
   return builds;
 }
 

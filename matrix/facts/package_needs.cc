@@ -96,10 +96,10 @@ bool HasBuildFor(const Package& package, const Need& need, Platform platform) {
 FactRef Package::NewestWheel(const Need& need, const Version* latest, Platform platform) const {
   for (const auto& [series, unused] : std::views::reverse(series_)) {
     if (latest != nullptr && series > latest->Series()) continue;
-    for (const auto& [version, fact] : std::views::reverse(RowsOf(series).wheels)) {
+    for (const Version& version : std::views::keys(std::views::reverse(RowsOf(series).wheels))) {
       if ((latest != nullptr && version > *latest) || !need.specifier.Contains(version)) continue;
-      const auto found = WheelsOf(WithoutExtras(need.name), version, "", platform);
-      if (!found.empty()) return found[0];
+      const Wheels found = Choose(WheelsOf(version), WithoutExtras(need.name), "", platform);
+      if (!found.empty()) return found[0]->fact;
     }
   }
   return nullptr;

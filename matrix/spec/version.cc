@@ -188,7 +188,7 @@ inline bool VersionRange::Bound::Admits(const Version& other) const {
 std::optional<VersionRange> VersionRange::Parse(absl::string_view text) {
   VersionRange range;
   if (text.empty()) return range;
-  range.bounds_.reserve(2);
+  auto bounds = std::make_shared<Bounds>();
   for (bool is_last = false; !is_last;) {
     const auto* end =
         std::ranges::find_if(text, [](char mark) { return mark == ',' || mark == '|'; });
@@ -199,15 +199,16 @@ std::optional<VersionRange> VersionRange::Parse(absl::string_view text) {
     const std::optional<Version> version = Version::Parse(bound);
     if (!version) return std::nullopt;
     is_last = end == text.end();
-    range.bounds_.push_back({static_cast<Relation>(relation), is_last || *end == '|', *version});
+    bounds->push_back({static_cast<Relation>(relation), is_last || *end == '|', *version});
     text.remove_prefix(is_last ? size : size + 1);
   }
+  range.bounds_ = std::move(bounds);
   return range;
 }
 
 bool VersionRange::Contains(const Version& version) const {
   bool admitted = true;
-  for (const Bound& bound : bounds_) {
+  for (const Bound& bound : bounds()) {
     admitted = admitted && bound.Admits(version);
     if (bound.ends_alternative && std::exchange(admitted, true)) return true;
   }
@@ -217,7 +218,7 @@ bool VersionRange::Contains(const Version& version) const {
 std::vector<std::vector<VersionRange::Bound>> VersionRange::Alternatives() const {
   std::vector<std::vector<Bound>> alternatives;
   bool starts = true;
-  for (const Bound& bound : bounds_) {
+  for (const Bound& bound : bounds()) {
     if (std::exchange(starts, bound.ends_alternative)) alternatives.emplace_back();
     alternatives.back().push_back(bound);
   }
@@ -239,8 +240,8 @@ std::optional<Version> VersionRange::Lowest() const {
 
 std::vector<Version> VersionRange::Mentioned() const {
   std::vector<Version> versions;
-  versions.reserve(bounds_.size());
-  for (const Bound& bound : bounds_) versions.push_back(bound.version);
+  versions.reserve(bounds().size());
+  for (const Bound& bound : bounds()) versions.push_back(bound.version);
   return versions;
 }
 

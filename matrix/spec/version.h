@@ -6,12 +6,14 @@
 #include <compare>
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <optional>
 #include <ostream>
+#include <span>
 #include <string>
-#include <tuple>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/string_view.h"
 
 namespace gpucompat {
@@ -63,7 +65,8 @@ class Version {
   std::string ToString() const;
 
   [[gnu::always_inline]] bool operator==(const Version& other) const {
-    return Pair(0) == other.Pair(0) && Pair(2) == other.Pair(2) && epoch_ == other.epoch_ && Suffixes() == other.Suffixes();
+    return Pair(0) == other.Pair(0) && Pair(2) == other.Pair(2) && epoch_ == other.epoch_ &&
+           Suffixes() == other.Suffixes();
   }
   [[gnu::always_inline]] std::weak_ordering operator<=>(const Version& other) const {
     if (epoch_ != other.epoch_) return epoch_ <=> other.epoch_;
@@ -116,13 +119,15 @@ class VersionRange {
   VersionRange() = default;  // Every version; its text is empty.
   static std::optional<VersionRange> Parse(absl::string_view text);
 
-  bool is_any() const { return bounds_.empty(); }
+  bool is_any() const { return bounds_ == nullptr; }
   bool Contains(const Version& version) const;
   // The least version that a bound admits; nothing if the range has no lower end.
   std::optional<Version> Lowest() const;
   std::vector<Version> Mentioned() const;  // The version of every bound.
 
-  bool operator==(const VersionRange&) const = default;
+  bool operator==(const VersionRange& other) const {
+    return bounds_ == other.bounds_ || std::ranges::equal(bounds(), other.bounds());
+  }
   std::string ToString() const;  // Parses back.
   std::string Describe() const;  // For people: "2.7 or 3.5 to 3.8".
 
@@ -136,7 +141,9 @@ class VersionRange {
     bool operator==(const Bound&) const = default;
   };
   std::vector<std::vector<Bound>> Alternatives() const;
-  std::vector<Bound> bounds_;
+  using Bounds = absl::InlinedVector<Bound, 2>;
+  std::span<const Bound> bounds() const { return is_any() ? std::span<const Bound>() : *bounds_; }
+  std::shared_ptr<const Bounds> bounds_;  // Thousands of builds hold copies of a few ranges.
 };
 
 }  // namespace gpucompat
