@@ -46,13 +46,17 @@ Checker::Checker(std::shared_ptr<const Matrix> matrix,
     : matrix_(std::move(matrix)),
       evidence_(std::move(evidence)),
       published_(std::make_shared<ReplyCache>(kCacheBytes)),
-      weighed_(evidence_ == nullptr ? published_ : std::make_shared<ReplyCache>(kCacheBytes)) {}
+      weighed_(!HasEvidence() ? published_ : std::make_shared<ReplyCache>(kCacheBytes)) {}
 
 Checker Checker::WithEvidence(std::shared_ptr<const EvidenceIndex> evidence) const {
   Checker checker(matrix_, std::move(evidence));
   checker.published_ = published_;
-  if (checker.evidence_ == nullptr) checker.weighed_ = published_;
+  if (!checker.HasEvidence()) checker.weighed_ = published_;
   return checker;
+}
+
+bool Checker::HasEvidence() const {
+  return evidence_ != nullptr && !evidence_->by_project().empty();
 }
 
 absl::StatusOr<ReplyCache::Bytes> Checker::Answer(const v1::CheckRequest& request,
@@ -74,7 +78,7 @@ absl::StatusOr<ReplyCache::Bytes> Checker::Answer(const v1::CheckRequest& reques
     response = gpucompat::Check(*matrix_, stack, options);
     published = published_->Add(key, response.SerializeAsString());
   }
-  if (evidence_ == nullptr) return published;
+  if (!HasEvidence()) return published;
   ApplyEvidence(*matrix_, *evidence_, stack, options, response);
   return weighed_->Add(key, response.SerializeAsString());
 }

@@ -37,6 +37,7 @@ class Checker {
   const EvidenceIndex* evidence() const { return evidence_.get(); }
 
  private:
+  bool HasEvidence() const;
   // Without the field `matrix`.
   absl::StatusOr<ReplyCache::Bytes> Answer(const v1::CheckRequest& request,
                                            absl::CivilDay today) const;

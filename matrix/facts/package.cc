@@ -276,7 +276,8 @@ const std::vector<const Version*>& Package::NewestAlike(const Series& series,
 const Package::Candidates& Package::CandidatesOf(const Series& series, Platform platform) const {
   return series.candidates[PositionOf(platform)].Get([&] {
     Candidates candidates;
-    auto& [all, first_in_line] = candidates;
+    auto& [all, lines, offered, usable] = candidates;
+    usable.resize(names_.size() + 1);
     absl::flat_hash_map<Line, std::uint32_t> last_in_line;
     std::vector<Kind> kinds;  // Those of the last release, which the next mostly has too.
     for (const Release& release : series.releases) {
@@ -286,15 +287,20 @@ const Package::Candidates& Package::CandidatesOf(const Series& series, Platform 
         const Build& build = builds[i];
         const Kind kind = kinds[i] = KindOf(build, kinds[i]);
         const auto position = static_cast<std::uint32_t>(all.size());
-        all.push_back({kind, &build, 0, NumberOf(build.package), build.is_offered,
-                       !build.is_cpu_build && !build.is_yanked});
-        first_in_line.resize((position / 64) + 1);
+        const std::uint16_t name = NumberOf(build.package);
+        all.push_back({kind, &build, 0, name, build.UsesSystemLibraries()});
         const auto [last, is_first] = last_in_line.try_emplace(LineOf(all.back()), position);
-        if (is_first) {
-          first_in_line.back() |= std::uint64_t{1} << (position % 64);
-        } else {
+        if (!is_first) {
           all[std::exchange(last->second, position)].next_in_line = position;
+          continue;
         }
+        const auto add_to = [&](Positions& positions) {
+          positions.resize((position / 64) + 1);
+          positions.back() |= std::uint64_t{1} << (position % 64);
+        };
+        add_to(lines);
+        if (build.is_offered) add_to(offered);
+        if (!build.is_cpu_build && !build.is_yanked) add_to(usable[name]);
       }
     }
     return candidates;

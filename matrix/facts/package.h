@@ -32,12 +32,15 @@ class Package {
     std::uint32_t next_in_line = 0;  // Its position; 0 after the last.
     // Of the build, so that passing over it does not touch its memory.
     std::uint16_t name;  // NumberOf its name.
-    bool is_offered;
-    bool is_usable;  // Neither yanked nor a CPU build.
+    bool uses_system_libraries;
   };
+  using Positions = std::vector<std::uint64_t>;  // A bit for each candidate.
   struct Candidates {
     std::vector<Candidate> newest_first;
-    std::vector<std::uint64_t> first_in_line;  // A bit for each position.
+    // The first of each line; of each whose builds are offered; and by name, of each that is
+    // neither yanked nor for the CPU.
+    Positions lines, offered;
+    std::vector<Positions> usable;
   };
   struct Release {
     Version version;

@@ -48,10 +48,10 @@ constexpr std::array<Rule<ProcessRule>, 17> kProcessRules = {{
     {kGlibc, CheckGlibc},
     {kEnvironment, CheckNeighbours},
     {kReleases, CheckKnowledge, false, kEnvironment},
-    {kToolkit | kBuildLibraries, CheckSonames},
     {kToolkit | kGpu, CheckCudaReach},
-    {kToolkit | kImageLibraries | kBuildLibraries, CheckToolkitLevel},
     {kToolkit | kLibcuda, CheckDriverRunsCuda},
+    {kToolkit | kBuildLibraries, CheckSonames},
+    {kToolkit | kImageLibraries | kBuildLibraries, CheckToolkitLevel},
     {kCudnn | kBuildLibraries, CheckCudnn},
     {kToolkit | kCudnn | kBuildLibraries, CheckCudnnToolkit},
     {kToolkit | kCudnn | kLibcuda | kBuildLibraries, CheckCudnnDriver},
@@ -68,7 +68,7 @@ constexpr std::array<Rule<PairRule>, 6> kPairRules = {{
     {kReleases, CheckBinding},
 }};
 
-using Valued = std::uint64_t;  // The parts that have a value of their own.
+using Valued = std::uint64_t;   // The parts that have a value of their own.
 using RuleSet = std::uint32_t;  // Positions in one of those tables, as bits.
 
 // Which rules of a table wait for which parts of the host. Every step of a search asks this.
@@ -217,11 +217,13 @@ class RuleRunner {
       CheckKnownIssue(a_, process, issue, report_);
       return Refuses(reads | kBuildLibraries, 0);
     };
-    const auto may_be_due = [woken = is_new ? ~Valued{0} : added_ & (borrowed | kCudnn),
-                             added = added_ & ~unread, open = (open_ & ~unread) | (a_.image == nullptr ? Valued{kImageName} : 0)](const KnownIssue& issue) {
-      const auto reads = static_cast<Valued>(issue.reads);
-      return ((reads & added) | woken) != 0 && (reads & open) == 0;
-    };
+    const auto may_be_due =
+        [woken = is_new ? ~Valued{0} : added_ & (borrowed | kCudnn), added = added_ & ~unread,
+         open = (open_ & ~unread) |
+                (a_.image == nullptr ? Valued{kImageName} : 0)](const KnownIssue& issue) {
+          const auto reads = static_cast<Valued>(issue.reads);
+          return ((reads & added) | woken) != 0 && (reads & open) == 0;
+        };
     if (!only_ && (build == nullptr || build->has_gpu_code)) {
       for (const KnownIssue& issue : a_.matrix->builds().general_issues()) {
         if (may_be_due(issue) && refuses(issue)) return true;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <ranges>
 
 #include "matrix/search/searcher.h"
 #include "matrix/spec/names.h"
@@ -47,6 +48,16 @@ class FailedKinds {
   absl::InlinedVector<Failure, 64> failures_;
   std::array<std::size_t, kBuckets> last_{};
 };
+
+auto CoveredBy(const Version& release, const std::vector<Package::Candidate>& newest_first) {
+  const auto covers = [&](const Package::Candidate& one) {
+    return release.Covers(one.build->version);
+  };
+  const auto first = std::ranges::partition_point(newest_first, [&](const Package::Candidate& one) {
+    return one.build->version > release && !covers(one);
+  });
+  return std::ranges::subrange(first, std::find_if_not(first, newest_first.end(), covers));
+}
 
 }  // namespace
 
@@ -136,12 +147,13 @@ void Searcher::TryReleases(std::size_t position, Attempts& attempts) {
     return indexed != nullptr && (term == nullptr || term->local.empty()) &&
            std::ranges::any_of(*package.Listed(build.version, a_.platform), is_from_index);
   };
+  const std::uint16_t number = package.NumberOf(name);
   // This holds for a whole line of builds, or for none of it.
-  const auto is_of_name = [&, number = package.NumberOf(name)](const Package::Candidate& one,
-                                                               bool as_named) {
-    const bool may_be_named = one.is_usable && one.name == number;
-    if (is_fix) return as_named ? may_be_named : one.is_offered && one.name != number;
+  const auto is_of_name = [&](const Package::Candidate& one, bool as_named) {
+    if (Frees(own) && goal_.system_libraries == !one.uses_system_libraries) return false;
+    if (is_fix) return as_named == (one.name == number);
     const Build& build = *one.build;
+    const bool may_be_named = one.name == number && !build.is_cpu_build && !build.is_yanked;
     if (Frees(own)) return MayBeChosen(slot, build);
     if (build.is_yanked && std::ranges::none_of(bounds, [](const auto& one) {
           return one.first->Exact().has_value();
@@ -162,23 +174,36 @@ void Searcher::TryReleases(std::size_t position, Attempts& attempts) {
     if (!bounds.empty() &&
         std::ranges::none_of(series.releases, is_admitted, &Package::Release::version))
       return;
-    const auto& [candidates, first_in_line] = package.CandidatesOf(series, a_.platform);
-    absl::InlinedVector<std::uint64_t, 32> due(first_in_line.begin(), first_in_line.end());
+    const auto& [candidates, lines, offered, usable] = package.CandidatesOf(series, a_.platform);
+    // Returns whether the rest of its line is worth trying.
+    const auto attempt = [&](const Package::Candidate& one) {
+      if (!is_of_name(one, as_named) || failed.Contains(one.kind)) return false;
+      if (!is_wanted(*one.build) || !is_admitted(one.build->version)) return true;
+      a_.slots[position].build = one.build;
+      const std::optional<Parts> outcome = Try(own);
+      if (attempts.Add(outcome) || (*outcome & ReleasesOf(own)) != 0) return true;
+      failed.Add(one.kind, *outcome);
+      return false;
+    };
+    if (only != nullptr) {
+      for (const Package::Candidate& one : CoveredBy(*only, candidates)) {
+        const Build& build = *one.build;
+        if (as_named ? !build.is_cpu_build && !build.is_yanked : build.is_offered) attempt(one);
+        if (attempts.over()) return;
+      }
+      return;
+    }
+    const Package::Positions& first = !is_fix ? lines : as_named ? usable[number] : offered;
+    absl::InlinedVector<std::uint64_t, 32> due(first.begin(), first.end());
     for (std::size_t word = 0; word < due.size(); ++word) {
       for (; due[word] != 0; due[word] &= due[word] - 1) {
         const Package::Candidate& one =
             candidates[(word * 64) + static_cast<std::size_t>(std::countr_zero(due[word]))];
-        if (!is_of_name(one, as_named) || failed.Contains(one.kind)) continue;
-        const Build* build = one.build;
-        if (const std::uint32_t next = one.next_in_line; next != 0)
-          due[next / 64] |= std::uint64_t{1} << (next % 64);
-        if ((only != nullptr && !only->Covers(build->version)) || !is_wanted(*build) ||
-            !is_admitted(build->version))
-          continue;
-        a_.slots[position].build = build;
-        const std::optional<Parts> outcome = Try(own);
-        if (attempts.Add(outcome)) return;
-        if ((*outcome & ReleasesOf(own)) == 0) failed.Add(one.kind, *outcome);
+        const std::size_t next = attempt(one) ? one.next_in_line : 0;
+        if (attempts.over()) return;
+        if (next == 0) continue;
+        due.resize(std::max(due.size(), (next / 64) + 1));
+        due[next / 64] |= std::uint64_t{1} << (next % 64);
       }
     }
   };

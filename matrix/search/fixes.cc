@@ -132,7 +132,7 @@ class FixFinder {
     for (const Parts change : alternatives_.changes()) {
       if ((change & (kModule | kImage | kPackages)) == 0) continue;
       Goal goal = alternatives_.GoalFor(change);
-      goal.admits = [](const Slot&, const Build& build) { return !build.UsesSystemLibraries(); };
+      goal.system_libraries = false;
       if ((change & kPackages) == 0 || SlotOf(change).builds[0]->UsesSystemLibraries())
         Offer(change, goal);
     }
@@ -217,9 +217,7 @@ class FixFinder {
     if ((set & (set - 1)) == 0 && (set & kPackages) != 0 && base_ == Rank::kNone &&
         !SlotOf(set).builds.empty() && SlotOf(set).builds[0]->UsesSystemLibraries() &&
         !is_same_release_) {
-      goal.admits = [system = took_system_](const Slot&, const Build& build) {
-        return build.UsesSystemLibraries() != system;
-      };
+      goal.system_libraries = !took_system_;
       Offer(set, goal);
     }
     return std::nullopt;

@@ -12,27 +12,31 @@ using namespace part;  // NOLINT(google-build-using-namespace): nearly every lin
 constexpr std::uint32_t kLatestInBranch =
     9999;  // Stands for the newest release of a driver branch.
 
+[[gnu::always_inline]] inline bool Same(const std::optional<Version>& a,
+                                        const std::optional<Version>& b) {
+  return a ? b && *a == *b : !b;
+}
+
 // The parts of an image in which two differ.
 Parts Differences(const ImageContents& a, const ImageContents& b) {
-  const auto series = [](const ImageContents& image) {
-    return std::tuple(image.cuda.value_or(Version()).Series(), image.toolkit.has_value(),
-                      image.toolkit == ToolkitLevel::kNone);
-  };
+  const bool same_cuda = Same(a.cuda, b.cuda);
   const auto own_build = [](const ImageContents& image) {
     return std::tie(image.framework, image.framework_version, image.cuda, image.cudnn,
                     image.has_cudnn, image.cpu_only, image.listed, image.platform,
                     image.capabilities);
   };
   const bool holds_alike =
-      series(a) == series(b) &&
+      (same_cuda || (a.cuda && b.cuda && a.cuda->Series() == b.cuda->Series())) &&
+      a.toolkit.has_value() == b.toolkit.has_value() &&
+      (a.toolkit == ToolkitLevel::kNone) == (b.toolkit == ToolkitLevel::kNone) &&
       ((a.framework.empty() && b.framework.empty()) || own_build(a) == own_build(b));
-  const bool starts_alike = a.require == b.require && a.start_check == b.start_check &&
-                            a.cuda == b.cuda && a.capabilities == b.capabilities;
+  const bool starts_alike = same_cuda && a.require == b.require && a.start_check == b.start_check &&
+                            a.capabilities == b.capabilities;
   return kImageName | (holds_alike ? 0 : kImageSeries) | (starts_alike ? 0 : kImageStart) |
-         (a.toolkit == b.toolkit && a.has_cudnn == b.has_cudnn && a.cudnn == b.cudnn
+         (a.toolkit == b.toolkit && a.has_cudnn == b.has_cudnn && Same(a.cudnn, b.cudnn)
               ? 0
               : kImageLibraries) |
-         (a.python == b.python && a.glibc == b.glibc ? 0 : kImageSystem);
+         (Same(a.python, b.python) && a.glibc == b.glibc ? 0 : kImageSystem);
 }
 
 }  // namespace
@@ -68,22 +72,29 @@ std::optional<Parts> Searcher::ChooseImage() {
                            images_.empty() ? kImage : Differences(*images_.back().first, *image));
   }
   Attempts attempts(kImage, images_conflict_);
-  Parts failure = kImage;  // Of the last image that was tried.
-  Parts since_tried = kImage;
-  Parts since_kept = 0;
-  for (auto& [entry, differences] : images_) {
-    const ImageContents* image = entry;
-    const auto drop_if_hopeless = [&, &kept = entry, &own = differences] {
-      const bool is_hopeless =
-          (failure & (kPackages | kEnvironment | kLenders | kReleases | kDependencies)) == 0;
-      own |= since_kept;
-      since_kept = is_hopeless ? own : 0;
-      if (is_hopeless) kept = nullptr;
-      if (is_hopeless) images_conflict_ |= failure;
-    };
+  // Of the last image that was tried: the parts of it that failed, and whether it would with any
+  // packages.
+  auto failure = static_cast<std::uint64_t>(kImage);
+  bool is_hopeless = false;
+  std::uint64_t since_tried = failure;
+  std::uint64_t since_kept = 0;
+  std::size_t kept = 0;
+  const auto keep_unless_hopeless = [&](const ImageContents* image, std::uint64_t differences) {
+    since_kept |= differences;
+    if (!is_hopeless) images_[kept++] = {image, std::exchange(since_kept, 0)};
+  };
+  const auto fail = [&](Parts conflict) {
+    failure = static_cast<std::uint64_t>(conflict);
+    since_tried = 0;
+    is_hopeless =
+        (conflict & (kPackages | kEnvironment | kLenders | kReleases | kDependencies)) == 0;
+    if (is_hopeless) images_conflict_ |= conflict;
+  };
+  for (const auto& entry : images_) {
+    const auto [image, differences] = entry;  // A copy, since those that are kept move up.
     since_tried |= differences;
     if ((since_tried & failure) == 0) {
-      drop_if_hopeless();
+      keep_unless_hopeless(image, differences);
       continue;
     }
     std::optional<Parts> outcome;
@@ -95,9 +106,8 @@ std::optional<Parts> Searcher::ChooseImage() {
       ImageContents completed = *image;
       const std::optional<Build> own = BuildInImage(*a_.matrix, completed, a_.platform);
       if (!own) {
-        failure = kImageSeries;
-        since_tried = 0;
-        drop_if_hopeless();
+        fail(kImageSeries);
+        keep_unless_hopeless(image, differences);
         continue;
       }
       const Container container = ResolveContainer(*a_.matrix, *a_.stack, &completed);
@@ -118,15 +128,11 @@ std::optional<Parts> Searcher::ChooseImage() {
       if (outcome) *outcome |= kImageSeries;
       a_.slots = slots;
     }
-    if (attempts.Add(outcome)) {
-      differences |= since_kept;
-      break;
-    }
-    failure = *outcome;
-    since_tried = 0;
-    drop_if_hopeless();
+    // Once it is over, the rest are only kept.
+    attempts.Add(outcome) ? fail(kEnvironment) : fail(*outcome);
+    keep_unless_hopeless(image, differences);
   }
-  std::erase_if(images_, [](const auto& one) { return one.first == nullptr; });
+  images_.resize(kept);
   a_.image = nullptr;
   return attempts.outcome();
 }

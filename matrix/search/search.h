@@ -32,7 +32,8 @@ struct Goal {
   Parts ignored = 0;  // Of Question::grounds, those that are about these.
   std::function<bool(const Slot&, const Build&)> admits;  // Narrows free packages, if set.
   bool keeps_release = false;                             // So does this, to their origin.
-  std::vector<Parts> order;                               // Of the parts below, if it matters.
+  std::optional<bool> system_libraries;  // And this, to those that take them or not.
+  std::vector<Parts> order;              // Of the parts below, if it matters.
 
   absl::Span<const Version> toolkits, cudnns, pythons;  // Oldest first.
   absl::Span<const Version> drivers;                    // These and the rest in the order to try.

@@ -76,12 +76,12 @@ class Searcher {
   OnSolution visit_;
   // The goal's images, less those that fail whatever the packages are. Each comes with the parts in
   // which it differs from the one before.
-  std::vector<std::pair<const ImageContents*, Parts>> images_;
-  Parts images_conflict_ = 0;   // Of those that were dropped.
-  Parts by_name_ = 0;           // What is named or free, and so not the image's to decide.
-  bool image_first_ = true;     // It may decide a package.
-  bool installs_only_ = false;  // Only packages and Python, by an installer's rules.
-  bool stops_early_ = false;    // One more value is a solution.
+  std::vector<std::pair<const ImageContents*, std::uint64_t>> images_;
+  Parts images_conflict_ = 0;        // Of those that were dropped.
+  Parts by_name_ = 0;                // What is named or free, and so not the image's to decide.
+  bool image_first_ = true;          // It may decide a package.
+  bool installs_only_ = false;       // Only packages and Python, by an installer's rules.
+  bool stops_early_ = false;         // One more value is a solution.
   const Gpu* passed_gpu_ = nullptr;  // For one that was left out, the likeliest to pass again.
   Parts last_free_ = 0;              // Of those that have a value.
   // The last solution, which mostly holds with the next value of `reusable_with_` too.
