@@ -33,8 +33,7 @@ class Rule {
     std::string keeps;  // Matches the whole of a find that is harmless.
   };
 
-  explicit Rule(Source source)
-      : source_(std::move(source)) {
+  explicit Rule(Source source) : source_(std::move(source)) {
     for (const absl::string_view hint : absl::StrSplit(source_.hints, ' '))
       hints_.emplace_back(hint, CharactersOf(hint));
   }

@@ -169,8 +169,9 @@ void CheckPtx(const Assignment& a, const GpuProcess& process, Report& report) {
                           (lacks_driver || libraries.worst() >= severity))
       continue;
     if (too_new) {
-      report.Add(severity, cause::kPtxTooNew, "ptx-too-new", {build.gpu_code->fact, build.cuda->fact}, &build,
-                 gpu, build.cuda->value.Series(), level);
+      report.Add(severity, cause::kPtxTooNew, "ptx-too-new",
+                 {build.gpu_code->fact, build.cuda->fact}, &build, gpu, build.cuda->value.Series(),
+                 level);
     } else {
       report.Limit("only-ptx", {build.gpu_code->fact}, &build, gpu);
     }

@@ -82,7 +82,7 @@ class Question {
   std::optional<ImageContents> image_;
   Container container_;
   std::vector<FactRef> node_images_;
-  std::list<Build> made_;                     // Those that the matrix does not list.
+  std::list<Build> made_;                      // Those that the matrix does not list.
   std::vector<std::vector<Builds>> releases_;  // For each slot.
   std::vector<Version> cuda_, cudnn_, driver_, python_;
   std::vector<std::vector<const Gpu*>> gpus_;
