@@ -17,7 +17,7 @@ gpucompat_library(matrix
     rules/gpu_rules.cc rules/issue_rules.cc rules/library_rules.cc rules/package_rules.cc
     rules/rules.cc
     search/alternatives.cc search/build_choices.cc search/fixes.cc search/host_choices.cc
-    search/question.cc
+    search/image_choices.cc search/question.cc
     search/question_packages.cc search/repairs.cc search/restate.cc search/search.cc
     search/solutions.cc search/verdict.cc
     explain/change.cc explain/commands.cc explain/wording.cc

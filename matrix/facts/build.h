@@ -127,6 +127,10 @@ struct Build {
   bool UsesSystemLibraries() const {
     return has_gpu_code && source == LibrarySource::kSystem && observed == nullptr;
   }
+  // Whether it has GPU code for other than Jetson, with the libraries that it was made with.
+  bool IsGpuBuildAsMade() const {
+    return has_gpu_code && !jetpack_cuda && (source != LibrarySource::kFloating || held_back);
+  }
   bool UsesWheels() const {
     return has_gpu_code && (source == LibrarySource::kPinned || source == LibrarySource::kFloating);
   }

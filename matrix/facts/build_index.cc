@@ -62,10 +62,7 @@ std::vector<Build> BuildIndex::GpuBuilds(absl::string_view project, const Versio
       listed == nullptr ? package->MakeAll(version, platform) : std::vector<Build>();
   std::vector<Build> builds;
   std::ranges::copy_if(listed == nullptr ? made : *listed, std::back_inserter(builds),
-                       [](const Build& build) {
-                         return build.has_gpu_code && !build.jetpack_cuda &&
-                                (build.source != LibrarySource::kFloating || build.held_back);
-                       });
+                       &Build::IsGpuBuildAsMade);
   std::ranges::stable_sort(builds, std::greater(), &Build::cuda);
   return builds;
 }

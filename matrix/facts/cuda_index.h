@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -109,6 +110,9 @@ class CudaIndex {
     bool forward_compatible;
     SourcedVersion min_capability, max_capability, linux_driver, windows_driver;
   };
+  // Nearly every rule looks into these, and small numbers need no hash.
+  template <typename Value>
+  using BySeries = std::unordered_map<std::uint64_t, Value>;
   static std::uint64_t SeriesKey(const Version& version) {
     return std::uint64_t{version[0]} << 32U | version[1];
   }
@@ -117,15 +121,15 @@ class CudaIndex {
   void IndexCudnn(const FactList& facts);
 
   std::map<Version, Toolkit> toolkits_;
-  absl::flat_hash_map<std::uint64_t, const Toolkit*> by_series_;
+  BySeries<const Toolkit*> by_series_;
   std::map<Version, CudnnSeries> cudnn_;
-  absl::flat_hash_map<std::uint64_t, const CudnnSeries*> cudnn_by_series_;
+  BySeries<const CudnnSeries*> cudnn_by_series_;
   std::vector<Version> toolkit_versions_, cudnn_versions_;
   std::vector<std::string> libraries_;
   std::vector<CudnnFileRow> cudnn_files_;
   std::vector<SupportRow> support_;  // The most specific first.
   // The rows that may apply to a series of cuDNN. Those of 0 serve any other series.
-  absl::flat_hash_map<std::uint64_t, std::vector<const SupportRow*>> support_by_series_;
+  BySeries<std::vector<const SupportRow*>> support_by_series_;
 };
 
 }  // namespace gpucompat

@@ -105,6 +105,7 @@ void Alternatives::ListImages() {
   const ImageContents& present = present_.image != nullptr ? *present_.image : none;
   const bool uses_own = std::ranges::any_of(present_.slots, &Slot::from_image);
   const bool keeps_release = uses_own && Keeps(present.framework);
+  std::vector<const ImageContents*> images;
   for (const ImageContents& image :
        uses_own ? matrix.ImagesHolding(present.framework) : matrix.images().bases()) {
     // An image with the maths libraries, or with a compiler, was chosen for them.
@@ -112,7 +113,7 @@ void Alternatives::ListImages() {
         image.toolkit ? image.toolkit < present.toolkit : present.toolkit == ToolkitLevel::kDevel;
     if (!has_less && image.name != present.name &&
         !(keeps_release && image.framework_version != present.framework_version))
-      images_.push_back(&image);
+      images.push_back(&image);
   }
   const Build* user = present_.SystemBuild();
   Version wanted = present.cuda.value_or(Version{99});
@@ -126,7 +127,7 @@ void Alternatives::ListImages() {
       absl::string_view(present.name).substr(present.name.rfind('-') + 1);
   const bool wants_cudnn = present.has_cudnn || uses_own || (user != nullptr && user->NeedsCudnn());
   const Version release = present.framework_version.value_or(Version{99});
-  SortBy(images_, [&](const ImageContents* image) {
+  SortBy(images, [&](const ImageContents* image) {
     const std::int64_t distance =
         uses_own ? Distance(image->framework_version.value_or(Version()), release)
                  : Distance(*image->cuda, wanted);
@@ -141,6 +142,7 @@ void Alternatives::ListImages() {
            (image->has_cudnn && !wants_cudnn ? 1 : 0) +
            (!uses_own && !absl::EndsWith(image->name, system) ? 2 : 0);
   });
+  images_ = ChoicesOf(images);
 }
 
 void Alternatives::ListModules() {

@@ -32,7 +32,7 @@ class Alternatives {
   Parts listed_ = 0;
   std::vector<Version> drivers_;
   std::vector<Hardware> hardware_;
-  std::vector<const ImageContents*> images_;
+  std::vector<ImageChoice> images_;
   std::vector<const Module*> modules_;
 };
 

@@ -208,8 +208,15 @@ void Searcher::TryReleases(std::size_t position, Attempts& attempts) {
     }
   };
   const auto key = [](const Package::Series* series) { return series->version; };
+  absl::Span<const Package::Series* const> among = package.series();
+  const bool skips_near = is_fix && goal_.only_far_back;
+  if (skips_near) {
+    const auto origin = std::ranges::lower_bound(among, slot.origin.Series(), {}, key);
+    among.remove_suffix(static_cast<std::size_t>(
+        std::min(among.end() - origin + kMostSeriesBack, std::ssize(among))));
+  }
   const bool left_some = Walk(
-      package.series(), is_fix ? &slot.origin : nullptr, key,
+      among, is_fix && !skips_near ? &slot.origin : nullptr, key,
       [&](const Package::Series* series) {
         // The name that was asked for comes before the others, and the same release before others.
         // A name that brings its libraries is worth more than the release.

@@ -191,12 +191,24 @@ class FixFinder {
            ((set & kDependencies) == 0 || (set & (kPackages | kPython)) == 0);
   }
 
+  // All that a known failure of the set follows from; nothing if none is known.
+  std::optional<Parts> KnownFailure(Parts set) const {
+    for (const auto& [freed, wanted] : failures_) {
+      if (Contains(set, freed) && (set & wanted) == 0) return freed | wanted;
+    }
+    return std::nullopt;
+  }
+
   // Returns the changes of which one more is needed; nothing if the set is a fix.
   std::optional<Parts> Try(Parts set) {
-    for (const auto& [freed, wanted] : failures_) {
-      if (Contains(set, freed) && (set & wanted) == 0) return wanted;
-    }
+    if (const std::optional<Parts> known = KnownFailure(set)) return *known & ~set;
     Goal goal = alternatives_.GoalFor(set);
+    // Beside a second free package, a nearer release may yet work with a far one of that.
+    const std::optional<Parts> nearer =
+        std::has_single_bit(static_cast<std::uint64_t>(set & kPackages))
+            ? KnownFailure(set & ~kFarBack)
+            : std::nullopt;
+    goal.only_far_back = nearer.has_value();
     const std::optional<Parts> conflict = Offer(set, goal);
     if (conflict) {
       Parts wanted = *conflict;
@@ -210,6 +222,7 @@ class FixFinder {
       if ((wanted & kDependencies & ~goal.free) != 0) wanted |= kPackages | kPython;
       if ((wanted & (kToolkit | kCudnn)) != 0) wanted |= kModule;
       if ((wanted & (kToolkit | kCudnn | kGlibc | kImage)) != 0) wanted |= kImage;
+      wanted |= nearer.value_or(0);
       return failures_.emplace_back(set & wanted, wanted & ~set).second;
     }
     working_.push_back(set);

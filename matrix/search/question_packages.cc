@@ -49,20 +49,24 @@ void CheckParts(const Matrix& matrix, const PackageTerm& front, const PackageTer
   if (!is_pinned) report.Gap("parts-unknown", {}, ToTerm(part), ToTerm(front));
 }
 
-// The publisher's build that an image's own framework most resembles.
-std::optional<Build> UpstreamBuild(const Matrix& matrix, const ImageContents& image,
-                                   const Version& version, Platform platform) {
-  std::vector<Build> builds = matrix.builds().GpuBuilds(image.framework, version, platform);
-  if (builds.empty()) return std::nullopt;
-  for (Build& build : builds) {
-    if (image.cuda && build.cuda && build.cuda->value.Series() == image.cuda->Series())
-      return std::move(build);
+// Of a release's builds, the one that an image's own framework most resembles; null if none does.
+const Build* UpstreamBuild(const std::vector<Build>& builds, const ImageContents& image) {
+  const Build* alike = nullptr;
+  const Build* newest = nullptr;
+  const Build* oldest = nullptr;
+  for (const Build& build : builds) {
+    if (!build.IsGpuBuildAsMade()) continue;
+    if (image.cuda && build.cuda && build.cuda->value.Series() == image.cuda->Series() &&
+        (alike == nullptr || build.cuda > alike->cuda))
+      alike = &build;
+    if (newest == nullptr || build.cuda > newest->cuda) newest = &build;
+    if (oldest == nullptr || build.cuda <= oldest->cuda) oldest = &build;
   }
+  if (alike != nullptr || newest == nullptr) return alike;
   // Where variants differ by CUDA release, so do their GPUs, and none stands in for another.
-  Build& only = builds.front();
-  if (only.variant_is_local || only.variant != builds.back().variant) return std::nullopt;
-  if (image.cuda && (!only.cuda || only.cuda->value[0] != (*image.cuda)[0])) return std::nullopt;
-  return std::move(only);
+  if (newest->variant_is_local || newest->variant != oldest->variant) return nullptr;
+  if (image.cuda && (!newest->cuda || newest->cuda->value[0] != (*image.cuda)[0])) return nullptr;
+  return newest;
 }
 
 void Observe(const ObservedLibraries& seen, Build& build) {
@@ -91,13 +95,18 @@ bool NamesImagesOwn(const PackageTerm& term, const ImageContents& image) {
 
 std::optional<Build> BuildInImage(const Matrix& matrix, ImageContents& image, Platform platform) {
   const Version version = image.framework_version.value_or(Version());
-  const std::optional<Build> upstream = UpstreamBuild(matrix, image, version, platform);
-  if (upstream && upstream->cuda && !image.cuda && !image.cpu_only) {
+  const Package* package = matrix.builds().Find(image.framework);
+  const std::vector<Build>* listed =
+      package == nullptr ? nullptr : package->Listed(version, platform);
+  const std::vector<Build> unlisted = package != nullptr && listed == nullptr
+                                          ? package->MakeAll(version, platform)
+                                          : std::vector<Build>();
+  const Build* upstream = UpstreamBuild(listed == nullptr ? unlisted : *listed, image);
+  if (upstream != nullptr && upstream->cuda && !image.cuda && !image.cpu_only) {
     image.cuda = upstream->cuda->value;
     if (image.has_cudnn && upstream->cudnn) FillIn(image.cudnn, {upstream->cudnn->value});
   }
-  const Package* package = matrix.builds().Find(image.framework);
-  if (!upstream && !image.cuda &&
+  if (upstream == nullptr && !image.cuda &&
       !(image.cpu_only && image.framework_version &&
         (image.listed || (package != nullptr && package->KnowsSeries(version)))))
     return std::nullopt;
@@ -112,7 +121,7 @@ std::optional<Build> BuildInImage(const Matrix& matrix, ImageContents& image, Pl
               .own_cuda = image.cuda,
               .own_cudnn = image.cudnn && image.cudnn->size() > 1 ? image.cudnn : std::nullopt,
               .part_of_image = true};
-  if (upstream) {
+  if (upstream != nullptr) {
     build.variant = upstream->variant;
     build.cuda = upstream->cuda;
     build.cudnn = upstream->cudnn;

@@ -105,8 +105,8 @@ Searcher::Searcher(Assignment given, const Goal& goal, Effort& effort, OnSolutio
   if (Frees(kGpu) && goal.replaces) a_.gpus.clear();
   a_.named |= goal.free & (kDriver | kPython | kGpu);
   by_name_ = a_.named;
-  image_first_ = !Frees(kImage) || std::ranges::any_of(goal.images, [](const ImageContents* image) {
-    return !image->framework.empty();
+  image_first_ = !Frees(kImage) || std::ranges::any_of(goal.images, [](const ImageChoice& one) {
+    return !one.image->framework.empty();
   });
 }
 

@@ -21,6 +21,13 @@ inline constexpr Parts kDependencies = 1U << 15U;  // Ranges and required packag
 inline constexpr Parts kFarBack = 1U << 16U;       // A package goes back more than two series.
 }  // namespace part
 
+// An image to try, with the parts in which it differs from the one before it.
+struct ImageChoice {
+  const ImageContents* image;
+  std::uint64_t differences;
+};
+std::vector<ImageChoice> ChoicesOf(absl::Span<const ImageContents* const> images);
+
 // What a search may do. A part that is named and not free keeps its value, and one that was left
 // out takes any that helps.
 struct Goal {
@@ -32,13 +39,14 @@ struct Goal {
   Parts ignored = 0;  // Of Question::grounds, those that are about these.
   std::function<bool(const Slot&, const Build&)> admits;  // Narrows free packages, if set.
   bool keeps_release = false;                             // So does this, to their origin.
+  bool only_far_back = false;            // And this, to the releases that kFarBack adds.
   std::optional<bool> system_libraries;  // And this, to those that take them or not.
   std::vector<Parts> order;              // Of the parts below, if it matters.
 
   absl::Span<const Version> toolkits, cudnns, pythons;  // Oldest first.
   absl::Span<const Version> drivers;                    // These and the rest in the order to try.
   absl::Span<const Hardware> hardware;
-  absl::Span<const ImageContents* const> images;
+  absl::Span<const ImageChoice> images;
   absl::Span<const Module* const> modules;
 };
 

@@ -1,5 +1,5 @@
-// The state of one search. search.cc has its steps; build_choices.cc and host_choices.cc have the
-// values that it tries.
+// The state of one search. search.cc has its steps; the three *_choices.cc have the values that it
+// tries.
 #pragma once
 
 #include <algorithm>
@@ -62,6 +62,7 @@ class Searcher {
   void TryReleases(std::size_t position, Attempts& attempts);
   std::optional<Parts> ChooseImage();
   std::optional<Parts> TryImage(const ImageContents* image);
+  std::optional<Parts> TryImageWith(const ImageContents& image, const Build& own);
   std::optional<Parts> ChooseModule();
   std::optional<Parts> ChoosePython();
   std::optional<Parts> ChooseToolkit();
@@ -74,9 +75,7 @@ class Searcher {
   const Goal& goal_;
   Effort& effort_;
   OnSolution visit_;
-  // The goal's images, less those that fail whatever the packages are. Each comes with the parts in
-  // which it differs from the one before.
-  std::vector<std::pair<const ImageContents*, std::uint64_t>> images_;
+  std::vector<ImageChoice> images_;  // The goal's, less those that fail with any packages.
   Parts images_conflict_ = 0;        // Of those that were dropped.
   Parts by_name_ = 0;                // What is named or free, and so not the image's to decide.
   bool image_first_ = true;          // It may decide a package.

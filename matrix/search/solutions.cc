@@ -1,6 +1,7 @@
 #include "matrix/search/solutions.h"
 
 #include <algorithm>
+#include <deque>
 #include <ranges>
 #include <set>
 
@@ -106,7 +107,7 @@ class Solver {
     }
     for (const ImageContents& image : matrix_.images().bases()) images_.push_back(&image);
     for (const ImageContents* image : images_) name.terms.push_back("image=" + image->reference);
-    goal_.images = images_;
+    goal_.images = image_choices_ = ChoicesOf(images_);
   }
 
   void ListHardware(Name& name) {
@@ -216,8 +217,9 @@ class Solver {
       std::ranges::copy_if(images_, std::back_inserter(images),
                            [&](const auto* image) { return image->listed == listed; });
       if (result_.truncated || (!listed && images.empty())) break;
+      const std::vector<ImageChoice> choices = ChoicesOf(images);
       Goal goal = goal_;
-      goal.images = images;
+      goal.images = choices;
       SearchAll({&*question_}, goal, effort_, [&](const Solution& found) -> std::optional<Parts> {
         std::vector<std::string> terms;
         terms.reserve(result_.names.size());
@@ -256,7 +258,8 @@ class Solver {
       for (std::size_t i = 0; i < images_.size(); ++i) {
         if (!name.works[i]) rest.push_back(images_[i]);
       }
-      goal.images = rest;
+      const std::vector<ImageChoice> choices = ChoicesOf(rest);
+      goal.images = choices;
       return search(part::kImageName);
     }
     for (std::size_t i = 0; i < name.terms.size(); ++i) {
@@ -307,6 +310,7 @@ class Solver {
   Goal goal_;
   std::deque<std::vector<Version>> versions_;
   std::vector<const ImageContents*> images_;
+  std::vector<ImageChoice> image_choices_;
   std::vector<const Module*> modules_;
   std::vector<Hardware> hardware_;
   absl::flat_hash_map<std::string, std::size_t> positions_;  // Of each term, among its name's.
