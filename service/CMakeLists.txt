@@ -33,5 +33,11 @@ find_library(SYSTEMD systemd REQUIRED)
 gpucompat_program(gpucompat-serve
   SOURCES serve_main.cc ${health}.cc $<TARGET_OBJECTS:api>
   DEPS http_server bundled command_line ${SYSTEMD})
+# With glibc's allocator, each thread's heap keeps as much as it ever held, and a tenth of a new
+# check's time goes on it. A sanitizer brings its own.
+if(NOT GPUCOMPAT_SANITIZE)
+  find_library(JEMALLOC jemalloc REQUIRED)
+  target_link_libraries(gpucompat-serve PRIVATE ${JEMALLOC})
+endif()
 
 gpucompat_program(gpucompat-token SOURCES token_main.cc DEPS fleet_store command_line)

@@ -73,7 +73,7 @@ absl::StatusOr<ReplyCache::Bytes> Checker::Answer(const v1::CheckRequest& reques
                              .requirements = !request.verdict_only(),
                              .today = absl::FormatCivilTime(today)};
   v1::CheckResponse response;
-  ReplyCache::Bytes published = published_->Find(key);
+  ReplyCache::Bytes published = HasEvidence() ? published_->Find(key) : nullptr;
   if (published == nullptr || !response.ParseFromString(*published)) {
     response = gpucompat::Check(*matrix_, stack, options);
     published = published_->Add(key, response.SerializeAsString());
@@ -83,15 +83,17 @@ absl::StatusOr<ReplyCache::Bytes> Checker::Answer(const v1::CheckRequest& reques
   return weighed_->Add(key, response.SerializeAsString());
 }
 
-std::string Checker::WithMatrixInfo(int field, absl::CivilDay today, std::string message) const {
+std::string Checker::WithMatrixInfo(int field, absl::CivilDay today,
+                                    const std::string& message) const {
   const std::string key = DayKey(today);
   ReplyCache::Bytes info = published_->Find(key);
   if (info == nullptr) {
     const absl::Time start = absl::FromCivil(today, absl::UTCTimeZone());
     info = published_->Add(key, DescribeMatrix(matrix_->summary(), start).SerializeAsString());
   }
-  AppendField(field, *info, message);
-  return message;
+  std::string last;
+  AppendField(field, *info, last);
+  return absl::StrCat(message, last);
 }
 
 absl::StatusOr<std::string> Checker::Check(const v1::CheckRequest& request,
@@ -127,7 +129,7 @@ absl::StatusOr<std::string> Checker::BatchCheck(const v1::BatchCheckRequest& req
     }
     AppendField(v1::BatchCheckResponse::kResultsFieldNumber, result, reply);
   }
-  return WithMatrixInfo(v1::BatchCheckResponse::kMatrixFieldNumber, today, std::move(reply));
+  return WithMatrixInfo(v1::BatchCheckResponse::kMatrixFieldNumber, today, reply);
 }
 
 }  // namespace gpucompat

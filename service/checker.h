@@ -41,7 +41,7 @@ class Checker {
   // Without the field `matrix`.
   absl::StatusOr<ReplyCache::Bytes> Answer(const v1::CheckRequest& request,
                                            absl::CivilDay today) const;
-  std::string WithMatrixInfo(int field, absl::CivilDay today, std::string message) const;
+  std::string WithMatrixInfo(int field, absl::CivilDay today, const std::string& message) const;
 
   std::shared_ptr<const Matrix> matrix_;
   std::shared_ptr<const EvidenceIndex> evidence_;

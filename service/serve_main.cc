@@ -1,6 +1,5 @@
 // gpucompat-serve, to which `gpucompat serve` hands over.
 #include <grpc/support/log.h>
-#include <malloc.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
@@ -30,7 +29,6 @@ namespace {
 constexpr const char* kDefaultGrpcAddress = "127.0.0.1:50051";
 constexpr const char* kDefaultHttpAddress = "127.0.0.1:8080";
 constexpr int kMaxConnections = 64;
-constexpr int kOwnMappingBytes = 256 << 10;
 constexpr int kMaxDrainSeconds = 300;
 constexpr unsigned kSecondsToStop = 15;  // Each of the two servers may take five.
 
@@ -112,9 +110,6 @@ void PrepareForLoad() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  // Left to itself, glibc raises this to the largest block freed, and each thread's heap then keeps
-  // as much as it ever held.
-  mallopt(M_MMAP_THRESHOLD, kOwnMappingBytes);
   // Debian's Abseil otherwise records the order of all of gRPC's locks, under a lock of its own.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 }

@@ -56,7 +56,8 @@ def load(home, *options):
         listening(
             serve, env={**settings, "GPUCOMPAT_HOME": str(home)}, stderr=subprocess.DEVNULL
         ) as service,
-        listening([RPC_LOAD, "echo"]) as echo,
+        # With the service's allocator.
+        listening([RPC_LOAD, "echo"], env={**settings, "LD_PRELOAD": "libjemalloc.so.2"}) as echo,
     ):
         lines = output_of(
             RPC_LOAD, service, echo, input=varied_stacks(STACKS + NEW_STACKS)
