@@ -14,7 +14,9 @@ class Lazy {
   template <typename Make>
   const T& Get(Make make) const {
     if (!made_.load(std::memory_order_acquire)) {
-      std::call_once(once_, [&] { value_.emplace(make()); });
+      // Not std::call_once, which makes a system call for every value.
+      const std::lock_guard lock(mutex_);
+      if (!value_) value_.emplace(make());
       made_.store(true, std::memory_order_release);
     }
     return *value_;
@@ -22,7 +24,7 @@ class Lazy {
 
  private:
   mutable std::atomic<bool> made_ = false;
-  mutable std::once_flag once_;
+  mutable std::mutex mutex_;
   mutable std::optional<T> value_;
 };
 

@@ -3,12 +3,37 @@
 #include <algorithm>
 #include <tuple>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "matrix/facts/package.h"
 #include "matrix/spec/names.h"
 
 namespace gpucompat {
+namespace {
+
+// Of the names that give one build, the one to propose is the least.
+auto Awkwardness(const Build& build) {
+  return std::tuple(build.package != build.framework,
+                    !absl::StrContains(build.package, build.variant), build.package.size());
+}
+
+void MarkOffered(std::vector<Build>& builds) {
+  absl::InlinedVector<Build*, 32> usable;
+  for (Build& build : builds) {
+    if (!build.is_cpu_build && !build.is_yanked && !build.IsSource() &&
+        !IsOfKind(build.package, NameKind::kPart))
+      usable.push_back(&build);
+  }
+  for (Build* build : usable) {
+    build->is_offered = std::ranges::none_of(usable, [&](const Build* other) {
+      return other->source == build->source && other->variant == build->variant &&
+             other->package != build->package && Awkwardness(*other) < Awkwardness(*build);
+    });
+  }
+}
+
+}  // namespace
 
 KnownIssue::KnownIssue(FactRef issue)
     : fact(issue),
@@ -63,7 +88,7 @@ bool Build::AsksSameAs(const Build& other, Trait trait) const {
                                 &NeededLibrary::file);
     case Trait::kGpuCode:
       return gpu_code && other.gpu_code
-                 ? targets(*gpu_code) == targets(*other.gpu_code)
+                 ? gpu_code == other.gpu_code || targets(*gpu_code) == targets(*other.gpu_code)
                  : !gpu_code && !other.gpu_code && same(&Build::is_default, &Build::same_minor);
     case Trait::kPythons:
       return same(&Build::python) && (python || (wheel == nullptr) == (other.wheel == nullptr));
@@ -99,7 +124,7 @@ PackageTerm TermFor(const Build& build) {
   return {build.package, build.version, build.variant_is_local ? build.variant : ""};
 }
 
-GpuCode CodeOf(FactRef fact) {
+std::shared_ptr<const GpuCode> CodeOf(FactRef fact) {
   const auto parse = [](const auto& cells) {
     std::vector<GpuTarget> targets;
     targets.reserve(static_cast<std::size_t>(cells.size()));
@@ -108,9 +133,57 @@ GpuCode CodeOf(FactRef fact) {
     return targets;
   };
   if (fact->has_wheel())
-    return {parse(fact->wheel().cubins()), parse(fact->wheel().ptx()), {}, fact};
+    return std::make_shared<GpuCode>(
+        GpuCode{parse(fact->wheel().cubins()), parse(fact->wheel().ptx()), {}, fact});
   const v1::BuildTargets& row = fact->build_targets();
-  return {parse(row.cubins()), parse(row.ptx()), RangeCell(row.capabilities()), fact};
+  return std::make_shared<GpuCode>(
+      GpuCode{parse(row.cubins()), parse(row.ptx()), RangeCell(row.capabilities()), fact});
+}
+
+bool IsOtherSeries(const std::optional<Version>& seen, const SourcedVersion& stated) {
+  return seen && !(stated && seen->Prefix(std::min(seen->size(), 2)).Covers(stated->value));
+}
+
+void ApplyObservation(const ObservedBuild& seen, Build& build) {
+  if (seen.has_gpu_code && *seen.has_gpu_code != build.has_gpu_code) {
+    build.has_gpu_code = *seen.has_gpu_code;
+    build.is_cpu_build = !build.has_gpu_code;
+    build.fact = nullptr;
+  }
+  if (IsOtherSeries(seen.cuda, build.cuda)) {
+    if (build.cuda && (*seen.cuda)[0] != build.cuda->value[0]) build.gpu_code.reset();
+    build.cuda = {*seen.cuda};
+    build.accepted_cuda.reset();
+    build.tested = false;
+    build.wheel = nullptr;
+    build.glibc = build.manylinux = build.neighbours_glibc = std::nullopt;
+  }
+  if (IsOtherSeries(seen.cudnn, build.cudnn)) {
+    build.cudnn = {*seen.cudnn};
+    build.accepted_cudnn.reset();
+    build.corrections.clear();
+    build.tested = false;
+  }
+  if (!seen.cubins.empty() || !seen.ptx.empty())
+    build.gpu_code = std::make_shared<GpuCode>(GpuCode{seen.cubins, seen.ptx});
+}
+
+std::vector<Build> RankBuilds(std::vector<Build> made) {
+  MarkOffered(made);
+  absl::InlinedVector<std::pair<std::tuple<bool, bool, Version>, Build*>, 32> order;
+  for (Build& build : made) {
+    order.push_back(
+        {{!build.IsSource(), build.is_default, build.cuda ? build.cuda->value : Version()},
+         &build});
+  }
+  std::ranges::sort(order, [](const auto& a, const auto& b) {
+    const auto by_rank = a.first <=> b.first;
+    return by_rank == 0 ? a.second < b.second : by_rank > 0;
+  });
+  std::vector<Build> builds;
+  builds.reserve(made.size());
+  for (const auto& [rank, build] : order) builds.push_back(std::move(*build));
+  return builds;
 }
 
 std::optional<GpuTarget> ParseGpuTarget(absl::string_view text) {

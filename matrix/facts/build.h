@@ -89,7 +89,7 @@ struct Build {
   SourcedVersion manylinux;
   SourcedVersion glibc;
   SourcedVersion neighbours_glibc;  // Where no wheel states its own: that of the nearest release.
-  std::optional<GpuCode> gpu_code;
+  std::shared_ptr<const GpuCode> gpu_code;  // Most builds have that of many others.
 
   LibrarySource source = LibrarySource::kSystem;
   std::vector<NeededLibrary> libraries;
@@ -153,7 +153,14 @@ std::optional<LibrarySource> SourceCell(const std::string& cell);
 // The term that asks for exactly this build.
 PackageTerm TermFor(const Build& build);
 // The targets that a row of the kind Wheel or BuildTargets states.
-GpuCode CodeOf(FactRef fact);
+std::shared_ptr<const GpuCode> CodeOf(FactRef fact);
+// Whether a version was seen that is not of the stated series.
+bool IsOtherSeries(const std::optional<Version>& seen, const SourcedVersion& stated);
+// Drops the facts about the publisher's build that do not hold for the one that was seen.
+void ApplyObservation(const ObservedBuild& seen, Build& build);
+// Orders the builds of one release, the default variant and then the newest CUDA first, and marks
+// those that are offered.
+std::vector<Build> RankBuilds(std::vector<Build> made);
 // "8.6", "9.0a". Nothing for other text.
 std::optional<GpuTarget> ParseGpuTarget(absl::string_view text);
 

@@ -19,7 +19,9 @@ FactList::FactList(std::shared_ptr<const v1::Snapshot> snapshot)
       index_(&Decode<v1::SnapshotIndex>(IndexSnapshot(*decoded_).SerializeAsString())) {}
 
 FactList::FactList(absl::string_view indexed)
-    : encoded_(indexed), index_(&Decode<v1::SnapshotIndex>(IndexIn(indexed))) {}
+    : encoded_(indexed),
+      index_(&Decode<v1::SnapshotIndex>(IndexIn(indexed))),
+      documents_(static_cast<std::size_t>(std::max(index_->document_offsets_size() - 1, 0))) {}
 
 const v1::Snapshot& FactList::snapshot() const {
   if (decoded_ != nullptr) return *decoded_;
@@ -66,15 +68,15 @@ std::vector<FactRef> FactList::In(absl::Span<const v1::FactGroup* const> groups)
 const v1::Document& FactList::DocumentOf(FactRef fact) const {
   const auto position = static_cast<int>(fact->document());
   if (decoded_ != nullptr) return decoded_->contents().documents(position);
-  const std::lock_guard lock(mutex_);
-  const v1::FactSet*& set = documents_[fact->document()];
-  if (set == nullptr && position >= 0 && position < index_->document_offsets_size() - 1) {
+  if (fact->document() >= documents_.size()) return v1::Document::default_instance();
+  const v1::FactSet* set = documents_[fact->document()];
+  // Two threads may both decode it, and either result serves.
+  if (set == nullptr) {
     const std::uint32_t start = index_->document_offsets(position);
-    set = &Decode<v1::FactSet>(
+    documents_[fact->document()] = set = &Decode<v1::FactSet>(
         absl::ClippedSubstr(encoded_, start, index_->document_offsets(position + 1) - start));
   }
-  return set == nullptr || set->documents().empty() ? v1::Document::default_instance()
-                                                    : set->documents(0);
+  return set->documents().empty() ? v1::Document::default_instance() : set->documents(0);
 }
 
 bool FactList::IsCurated(FactRef fact) const {

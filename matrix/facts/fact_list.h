@@ -2,10 +2,9 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <compare>
-#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -68,8 +67,7 @@ class FactList {
   absl::string_view encoded_;
   const v1::SnapshotIndex* index_;
   Lazy<const v1::Snapshot*> whole_;
-  mutable std::mutex mutex_;
-  mutable std::map<std::uint32_t, const v1::FactSet*> documents_;  // Each holds one.
+  mutable std::vector<std::atomic<const v1::FactSet*>> documents_;  // Each holds one, once read.
   static constexpr std::size_t kKindNumbers = 64;
   std::array<Lazy<std::vector<FactRef>>, kKindNumbers> by_kind_;
 };

@@ -66,7 +66,7 @@ class Package {
     explicit WheelRow(FactRef row) : fact(row) {}
     FactRef fact;
     Lazy<SourcedRange> python;
-    Lazy<GpuCode> code;
+    Lazy<std::shared_ptr<const GpuCode>> code;
   };
   // The rows about the releases of one series.
   struct Rows {
@@ -137,7 +137,7 @@ class Package {
     SourcedRange cuda, cudnn, tensorrt, bound_versions, jetpack_cuda;
   };
   struct TargetsRow : ScopedRow {
-    Lazy<GpuCode> code;
+    Lazy<std::shared_ptr<const GpuCode>> code;
   };
   using Wheels = absl::InlinedVector<const WheelRow*, 8>;
   class BuildMaker;

@@ -17,27 +17,6 @@ namespace {
 
 constexpr absl::string_view kCpuVariant = "cpu";
 
-// Of the names that give one build, the one to propose is the least.
-auto Awkwardness(const Build& build) {
-  return std::tuple(build.package != build.framework,
-                    !absl::StrContains(build.package, build.variant), build.package.size());
-}
-
-void MarkOffered(std::vector<Build>& builds) {
-  absl::InlinedVector<Build*, 32> usable;
-  for (Build& build : builds) {
-    if (!build.is_cpu_build && !build.is_yanked && !build.IsSource() &&
-        !IsOfKind(build.package, NameKind::kPart))
-      usable.push_back(&build);
-  }
-  for (Build* build : usable) {
-    build->is_offered = std::ranges::none_of(usable, [&](const Build* other) {
-      return other->source == build->source && other->variant == build->variant &&
-             other->package != build->package && Awkwardness(*other) < Awkwardness(*build);
-    });
-  }
-}
-
 // One figure of a build: that of the best row which states it, and the best published one.
 struct Figure {
   void Add(const SourcedVersion& stated, bool is_curated) {
@@ -50,34 +29,6 @@ struct Figure {
   }
   SourcedVersion best, published;
 };
-
-bool IsOtherSeries(const std::optional<Version>& seen, const SourcedVersion& stated) {
-  return seen && !(stated && seen->Prefix(std::min(seen->size(), 2)).Covers(stated->value));
-}
-
-// The matrix's other facts describe the publisher's build, which this one may not be.
-void ApplyObservation(const ObservedBuild& seen, Build& build) {
-  if (seen.has_gpu_code && *seen.has_gpu_code != build.has_gpu_code) {
-    build.has_gpu_code = *seen.has_gpu_code;
-    build.is_cpu_build = !build.has_gpu_code;
-    build.fact = nullptr;
-  }
-  if (IsOtherSeries(seen.cuda, build.cuda)) {
-    if (build.cuda && (*seen.cuda)[0] != build.cuda->value[0]) build.gpu_code.reset();
-    build.cuda = {*seen.cuda};
-    build.accepted_cuda.reset();
-    build.tested = false;
-    build.wheel = nullptr;
-    build.glibc = build.manylinux = build.neighbours_glibc = std::nullopt;
-  }
-  if (IsOtherSeries(seen.cudnn, build.cudnn)) {
-    build.cudnn = {*seen.cudnn};
-    build.accepted_cudnn.reset();
-    build.corrections.clear();
-    build.tested = false;
-  }
-  if (!seen.cubins.empty() || !seen.ptx.empty()) build.gpu_code = GpuCode{seen.cubins, seen.ptx};
-}
 
 void TakeNewestLibraries(const CudaIndex& cuda, Build& build) {
   for (const Version& series : std::views::reverse(cuda.toolkit_versions())) {
@@ -537,21 +488,7 @@ std::vector<Build> Package::MakeAll(const Version& version, Platform platform) c
     std::ranges::any_of(rows, &PackageRow::by_variant) ? add(maker.Locals(true))
                                                        : add(wheel_locals);
   }
-  MarkOffered(made);
-  absl::InlinedVector<std::pair<std::tuple<bool, bool, Version>, Build*>, 32> order;
-  for (Build& build : made) {
-    order.push_back(
-        {{!build.IsSource(), build.is_default, build.cuda ? build.cuda->value : Version()},
-         &build});
-  }
-  std::ranges::sort(order, [](const auto& a, const auto& b) {
-    const auto by_rank = a.first <=> b.first;
-    return by_rank == 0 ? a.second < b.second : by_rank > 0;
-  });
-  std::vector<Build> builds;
-  builds.reserve(made.size());
-  for (const auto& [rank, build] : order) builds.push_back(std::move(*build));
-  return builds;
+  return RankBuilds(std::move(made));
 }
 
 }  // namespace gpucompat

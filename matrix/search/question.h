@@ -46,12 +46,13 @@ class Question {
   const Assignment& newest() const { return scenario(std::min(size_, kMaxScenarios) - 1).picked; }
   std::vector<Ambiguity> Ambiguities() const;
   bool has_ambiguous_packages() const;
+  bool has_ambiguous_python() const { return python_.size() > 1; }
   bool has_uncertain_driver() const;  // See v1::PlatformDriver.
   // The packages for which a scenario has another meaning than the first has.
   Parts VariedIn(std::size_t index) const { return varied_[index]; }
   // Whether two scenarios have the same packages and Python, and so the same picks.
   bool DifferOnlyInHost(std::size_t one, std::size_t other) const {
-    return python_.size() < 2 && one % package_meanings_ == other % package_meanings_;
+    return !has_ambiguous_python() && one % package_meanings_ == other % package_meanings_;
   }
   Parts ambiguous_host_parts() const { return ambiguous_host_parts_; }
   // Gives those of the host's parts their meaning in a scenario.

@@ -139,7 +139,8 @@ std::optional<Build> BuildInImage(const Matrix& matrix, ImageContents& image, Pl
   if (image.platform != nullptr && image.platform->image_platform().arch() == "aarch64")
     build.gpu_code.reset();
   if (image.capabilities)
-    build.gpu_code = GpuCode{.capabilities = *image.capabilities, .fact = image.fact};
+    build.gpu_code =
+        std::make_shared<GpuCode>(GpuCode{.capabilities = *image.capabilities, .fact = image.fact});
   return build;
 }
 

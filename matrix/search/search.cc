@@ -87,6 +87,34 @@ Parts ReplacedPackages(const Assignment& found, Parts free) {
   return replaced;
 }
 
+// Gives a solution the builds of `given`, and returns the parts that have changed. Nothing if
+// other builds would decide which packages there are, or which of the system's libraries are tried.
+std::optional<Parts> TakeBuilds(const Assignment& given, Assignment& solution) {
+  if (given.slots.size() != solution.slots.size()) return std::nullopt;
+  const auto role = [](const Slot& slot) {
+    return std::tie(slot.package, slot.name, slot.required_by, slot.is_secondary, slot.from_image);
+  };
+  Parts changed = 0;
+  for (const Slot& slot : given.slots) {
+    Slot& own = solution.slots[static_cast<std::size_t>(&slot - given.slots.data())];
+    if (slot.is_open || slot.builds.empty() || role(slot) != role(own)) return std::nullopt;
+    const bool stays = std::ranges::count(slot.builds, own.build) > 0;
+    if (stays && slot.origin == own.origin) continue;
+    const Build* build = stays ? own.build : slot.builds[0];
+    const auto is_absent = [&](const Need& need) {
+      return need.followed != nullptr && slot.Takes(need) &&
+             given.FindSlot(need.project) == nullptr;
+    };
+    if (build->UsesSystemLibraries() || own.build->UsesSystemLibraries() ||
+        std::ranges::any_of(build->needs(), is_absent))
+      return std::nullopt;
+    own = slot;
+    own.build = build;
+    changed |= given.PartOf(slot) | kEnvironment | kLenders;
+  }
+  return changed;
+}
+
 // A failure that a rule only foresees is explained once the other parts have values.
 bool ExplainsFailure(const Assignment& a) {
   std::vector<Ground> grounds;
@@ -240,13 +268,15 @@ Result Search(const Question& question, std::size_t scenario, const Goal& goal, 
   return Searcher(Given(question, scenario, goal.free), goal, effort, visit).Run();
 }
 
-bool HoldsIn(const Question& question, std::size_t scenario, const Goal& goal,
-             Assignment& solution) {
+bool HoldsIn(const Question& question, std::size_t scenario, const Assignment* given,
+             const Goal& goal, Assignment& solution) {
+  const std::optional<Parts> builds = given == nullptr ? 0 : TakeBuilds(*given, solution);
+  if (!builds || question.has_ambiguous_python()) return false;
   const Parts kept = goal.free | ((goal.free & (kImage | kModule)) != 0 ? kToolkit | kCudnn : 0);
-  const Parts changed = question.ambiguous_host_parts() & ~kept;
-  question.SetHost(scenario, changed, solution);
+  const Parts host = question.ambiguous_host_parts() & ~kept;
+  question.SetHost(scenario, host, solution);
   Report report;
-  return !ApplyRules(solution, changed, goal.tolerated, false, report);
+  return !ApplyRules(solution, host | *builds, goal.tolerated, false, report);
 }
 
 Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, Effort& effort,
@@ -258,25 +288,39 @@ Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, 
   const bool reopens = questions[0]->has_ambiguous_packages();
   // The scenario that refuted one solution is the likeliest to refute the next.
   std::pair<const Question*, std::size_t> refuter{};
-  std::optional<Assignment> moved;  // The solution that is being verified, on another host.
+  // The solution that is being verified, as it holds in the scenario `moved_to` of the first
+  // question.
+  std::optional<Assignment> moved;
+  std::size_t moved_to = 0;
   const auto refute = [&](const Question* question, std::size_t index,
                           const Solution& found) -> std::optional<Parts> {
-    if (question == questions[0] && question->DifferOnlyInHost(0, index)) {
-      if (!moved) moved = found.a;
-      if (HoldsIn(*question, index, goal, *moved)) return std::nullopt;
+    const bool is_first = question == questions[0];
+    const auto overlay = [&](bool reopened) {
+      return Overlay(Given(*question, index, goal.free), found.a, goal.free, reopened);
+    };
+    if (is_first) {
+      if (!moved) {
+        moved = found.a;
+        moved_to = 0;
+      }
+      const auto builds = question->DifferOnlyInHost(std::exchange(moved_to, index), index)
+                              ? std::nullopt
+                              : std::optional(overlay(false));
+      if (HoldsIn(*question, index, PointerTo(builds), goal, *moved)) return std::nullopt;
+      moved.reset();
     }
-    const Assignment& given = Given(*question, index, goal.free);
+    const auto keep = [&](const Solution& other) {
+      if (is_first) moved = other.a;
+      return std::optional<Parts>();
+    };
     const auto search = [&](bool reopened) {
-      return Searcher(Overlay(given, found.a, goal.free, reopened), fixed, effort,
-                      [](const Solution&) { return std::optional<Parts>(); })
-          .Run()
-          .conflict;
+      return Searcher(overlay(reopened), fixed, effort, keep).Run().conflict;
     };
     std::optional<Parts> conflict = search(false);
     // Another meaning of a package may work with the releases that an installer takes for it.
     if (conflict && (goal.free & kDependencies) != 0 && question->VariedIn(index) != 0) {
       const std::optional<Parts> reopened = search(true);
-      const Parts named = OfSlot(given.slots.size()) - 1;
+      const Parts named = OfSlot(Given(*question, index, goal.free).slots.size()) - 1;
       conflict = reopened
                      ? std::optional(*conflict | (*reopened & (named | ReleasesOf(named) |
                                                                kBuildLibraries | kBuildPythons)))

@@ -79,10 +79,11 @@ struct Effort {
 // Visits the solutions of one scenario, in order, whatever Question::grounds says.
 Result Search(const Question& question, std::size_t scenario, const Goal& goal, Effort& effort,
               OnSolution visit);
-// Gives a solution the host of a scenario that differs from its own only in that, and returns
-// whether it still is one. If not, the scenario may have another.
-bool HoldsIn(const Question& question, std::size_t scenario, const Goal& goal,
-             Assignment& solution);
+// Gives a solution the host of another scenario, and with `given` the builds of that, and returns
+// whether it still is one. If not, it is spoilt, and the scenario may have another. `given` may be
+// null if the two differ only in their host.
+bool HoldsIn(const Question& question, std::size_t scenario, const Assignment* given,
+             const Goal& goal, Assignment& solution);
 // Visits the values of the free parts that work in every scenario of every question. The questions
 // must have the same packages.
 Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, Effort& effort,

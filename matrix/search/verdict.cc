@@ -35,10 +35,13 @@ Best BestOf(const Question& question, std::size_t scenario, v1::Severity least, 
 
 // Whether what was found for another scenario shows that this one is as good as `least`, or fails.
 bool CarriesOver(const Question& question, std::size_t scenario, v1::Severity least, Best& other) {
-  if (!question.DifferOnlyInHost(other.scenario, scenario)) return false;
-  if (!other.completion) return (other.conflict & question.ambiguous_host_parts()) == 0;
+  const bool same_builds = question.DifferOnlyInHost(other.scenario, scenario);
+  if (!other.completion)
+    return same_builds && (other.conflict & question.ambiguous_host_parts()) == 0;
+  other.scenario = scenario;
   return other.severity == least &&
-         HoldsIn(question, scenario, {.tolerated = least}, *other.completion);
+         HoldsIn(question, scenario, same_builds ? nullptr : &question.scenario(scenario).picked,
+                 {.tolerated = least}, *other.completion);
 }
 
 bool HasSomethingToCheck(const Assignment& a) {
