@@ -171,6 +171,20 @@ TEST(Fixes, SeveralFaultsGetOneFix) {
                              HasSubstr("cuDNN 8.9")));
 }
 
+TEST(Fixes, ACudnnSeriesIsOfferedOnlyIfEachOfItsReleasesWorks) {
+  // The build takes cuDNN from 8.0.5 on.
+  const v1::CheckResponse answer =
+      Check(Bundled(), StackOf("jax[cuda11-cudnn82]=0.3.25;cuda=11.4;cudnn=7.6"));
+  EXPECT_THAT(AllFixes(answer), HasSubstr("cuDNN 8.1 to 8.9"));
+}
+
+TEST(Findings, AConflictOfPackagesIsNotBlamedOnAPythonThatWasLeftOut) {
+  const v1::CheckResponse answer =
+      Check(Bundled(), StackOf("triton=3.7.1;torchvision=0.20.0+cu121"));
+  EXPECT_EQ(answer.cause(), "package-conflict");
+  EXPECT_THAT(answer.findings(0).message(), HasSubstr("requires triton==3.1.0"));
+}
+
 TEST(Fixes, AnUnknownPartIsTheReasonForNone) {
   EXPECT_THAT(
       Check(Bundled(), StackOf("tensorflow=2.3.0;cuda=10.0;module=site/gpu;instance=t3.micro"))

@@ -220,6 +220,29 @@ TEST_F(BruteForce, APartThatIsLeftOutMayBeAnyThatWorks) {
   EXPECT_GT(working, 200);
 }
 
+TEST_F(BruteForce, AShortVersionWorksOnlyIfEachOfItsReleasesDoes) {
+  int all_work = 0;
+  int some_work = 0;
+  for (int round = 0; round < 1500; ++round) {
+    if (round % 5 == 0) NewMatrix();
+    std::vector<std::string> names = RandomNames();
+    const std::string varied = names[0];
+    std::erase_if(names, [&](const std::string& /*name*/) { return random_() % 3 > 0; });
+    Terms terms = RandomTerms(names);
+    const std::string line = round % 2 == 0 ? "1" : "1.1";
+    std::set<bool> outcomes;
+    for (const std::string& release : values_[varied]) {
+      terms[varied] = release;
+      if (release.starts_with(line)) outcomes.insert(Passes(terms));
+    }
+    terms[varied] = line;
+    ASSERT_EQ(Passes(terms), !outcomes.contains(false)) << "round " << round << ": " << Show(terms);
+    if (outcomes.contains(true)) ++(outcomes.contains(false) ? some_work : all_work);
+  }
+  EXPECT_GT(all_work, 100);
+  EXPECT_GT(some_work, 100);
+}
+
 TEST_F(BruteForce, SolveListsExactlyWhatWorks) {
   std::size_t solutions = 0;
   for (int round = 0; round < 100; ++round) {

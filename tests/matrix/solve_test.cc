@@ -33,6 +33,22 @@ TEST(Solve, GivesRanges) {
   EXPECT_TRUE(answer.truncated());
 }
 
+TEST(Solve, PassesOverNoImageThatWorks) {
+  for (const std::string host : {"gpu=K80", "gpu=V100;driver=470.82.01", "gpu=RTX 5090",
+                                 "gpu=A100;driver=535.104.05", "gpu=H100;python=3.10"}) {
+    const v1::SolveResponse answer = Ask({"image"}, host, 1);
+    ASSERT_EQ(answer.ranges_size(), 1) << host;
+    for (const char* framework : {"tensorflow", "torch"}) {
+      for (const ImageContents& image : Bundled().ImagesHolding(framework)) {
+        const v1::Verdict verdict = Judge(Bundled(), StackOf(host + ";image=" + image.reference));
+        EXPECT_EQ(std::ranges::count(answer.ranges(0).values(), image.reference) > 0,
+                  verdict == v1::VERDICT_COMPATIBLE || verdict == v1::VERDICT_CONDITIONAL)
+            << host << " " << image.reference;
+      }
+    }
+  }
+}
+
 TEST(Solve, RanksUnconfirmedTagsLast) {
   const v1::SolveResponse answer = Ask({"image"}, "tensorflow=2.3;instance=ml.p2.xlarge");
   EXPECT_FALSE(answer.solutions(0).unconfirmed());
