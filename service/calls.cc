@@ -128,9 +128,7 @@ Calls::Calls(const LiveQueries& queries, Fleet& fleet, SourceHistory& history)
 }
 
 std::optional<std::string> Calls::RecallCheck(const std::string& request) const {
-  v1::CheckRequest parsed;
-  if (!parsed.ParseFromString(request)) return std::nullopt;
-  return queries_.Current()->checker().Recall(parsed, Today());
+  return queries_.Current()->checker().Recall(request, Today());
 }
 
 }  // namespace gpucompat

@@ -21,10 +21,8 @@ constexpr std::size_t kCacheBytes = std::size_t{32} << 20U;
 // The key of what holds for the whole day, and the start of every other key.
 std::string DayKey(absl::CivilDay today) { return absl::StrCat(today - absl::CivilDay(), ":"); }
 
-std::string RequestKey(const v1::CheckRequest& request, absl::CivilDay today) {
-  std::string key = DayKey(today) + '?';
-  request.AppendToString(&key);
-  return key;
+std::string RequestKey(const std::string& encoded, absl::CivilDay today) {
+  return absl::StrCat(DayKey(today), "?", encoded);
 }
 
 // Appends a string, or an encoded message, as a field of the encoded `message`.
@@ -61,7 +59,7 @@ bool Checker::HasEvidence() const {
 
 absl::StatusOr<ReplyCache::Bytes> Checker::Answer(const v1::CheckRequest& request,
                                                   absl::CivilDay today) const {
-  const std::string key = RequestKey(request, today);
+  const std::string key = RequestKey(request.SerializeAsString(), today);
   if (ReplyCache::Bytes known = weighed_->Find(key)) return known;
 
   ASSIGN_OR_RETURN(const Stack stack, ParseStack({request.terms().begin(), request.terms().end()}));
@@ -102,8 +100,7 @@ absl::StatusOr<std::string> Checker::Check(const v1::CheckRequest& request,
   return WithMatrixInfo(v1::CheckResponse::kMatrixFieldNumber, today, *answer);
 }
 
-std::optional<std::string> Checker::Recall(const v1::CheckRequest& request,
-                                           absl::CivilDay today) const {
+std::optional<std::string> Checker::Recall(const std::string& request, absl::CivilDay today) const {
   const ReplyCache::Bytes answer = weighed_->Find(RequestKey(request, today));
   if (answer == nullptr) return std::nullopt;
   return WithMatrixInfo(v1::CheckResponse::kMatrixFieldNumber, today, *answer);

@@ -28,8 +28,8 @@ class Checker {
 
   // An encoded CheckResponse.
   absl::StatusOr<std::string> Check(const v1::CheckRequest& request, absl::CivilDay today) const;
-  // The same if it is remembered, which takes a microsecond.
-  std::optional<std::string> Recall(const v1::CheckRequest& request, absl::CivilDay today) const;
+  // The same for an encoded request, if it is remembered in that encoding. It takes a microsecond.
+  std::optional<std::string> Recall(const std::string& request, absl::CivilDay today) const;
   // An encoded BatchCheckResponse. Cancelled once `abandoned` says that nobody waits for it.
   absl::StatusOr<std::string> BatchCheck(const v1::BatchCheckRequest& request, absl::CivilDay today,
                                          absl::FunctionRef<bool()> abandoned) const;

@@ -38,7 +38,7 @@ constexpr int kHandshakeMilliseconds = 20'000;
 // This also ends calls that never arrive whole, and spreads clients over new replicas.
 constexpr int kMaxConnectionAgeMilliseconds = 30 * 60'000;
 constexpr int kConnectionGraceMilliseconds = 5 * 60'000;
-// Too few to hold many values, so gRPC's own thread may parse them.
+// Few enough for gRPC's own thread to look them up.
 constexpr std::size_t kMaxRecalledBytes = 2000;
 // An error travels percent-encoded in a header, of which clients take 8 KiB.
 constexpr std::size_t kMaxErrorBytes = 2000;
@@ -114,13 +114,13 @@ class Dispatcher {
     if (!bytes.Valid())
       return exchange.Finish(absl::InvalidArgumentError("the call has no request"));
     exchange.socket->RequestArrived(bytes.Length());
-    if (name == "Check" && bytes.Length() <= kMaxRecalledBytes) {
-      if (std::optional<std::string> reply = calls_.RecallCheck(Flatten(bytes)))
-        return exchange.Finish(absl::OkStatus(), *std::move(reply));
-    }
     // A copy, so that no request keeps a whole buffer of gRPC's alive.
     std::string wire = Flatten(bytes);
     bytes.Clear();
+    if (name == "Check" && wire.size() <= kMaxRecalledBytes) {
+      if (std::optional<std::string> reply = calls_.RecallCheck(wire))
+        return exchange.Finish(absl::OkStatus(), *std::move(reply));
+    }
     const Call& call = calls_[name];
     const auto reply = std::make_shared<std::string>();
     WorkOrder order{.client = exchange.socket->client(), .bytes = wire.size()};
@@ -222,10 +222,11 @@ void Accept(int listener, Connections& connections,
 }
 
 // After a second without a call, the threads on which gRPC 1.51 runs handlers sleep for 100 ms, and
-// the next call waits for them. So this makes one, within the process, twice a second.
+// the next calls wait for them. So this makes calls within the process, often enough for each
+// thread.
 void KeepHandlersAwake(const std::shared_ptr<grpc::Channel>& channel,
                        const absl::Notification& stopping) {
-  constexpr absl::Duration kInterval = absl::Milliseconds(500);
+  constexpr absl::Duration kInterval = absl::Milliseconds(100);
   grpc::GenericStub stub(channel);
   grpc::CompletionQueue queue;
   const grpc::Slice empty;

@@ -5,7 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <unordered_map>
+
+#include "absl/container/flat_hash_map.h"
 
 namespace gpucompat {
 
@@ -26,8 +27,8 @@ class ReplyCache {
   const std::size_t generation_bytes_;
   std::mutex mutex_;
   // When `young_` is full it replaces `old_`, from which whatever is asked for moves back.
-  std::unordered_map<std::string, Bytes> young_;
-  std::unordered_map<std::string, Bytes> old_;
+  absl::flat_hash_map<std::string, Bytes> young_;
+  absl::flat_hash_map<std::string, Bytes> old_;
   std::size_t young_bytes_ = 0;
 };
 

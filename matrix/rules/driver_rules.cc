@@ -78,7 +78,7 @@ void CheckDriverRunsCuda(const Assignment& a, const GpuProcess& process, Report&
                                      : "minor-compat-last",
                  {fact, levels.full->fact}, DriverName{driver}, series,
                  DriverName{levels.full->value});
-  } else if (named && driver == *a.driver) {
+  } else if (report.explains() && named && driver == *a.driver) {
     report.Note("driver-runs", {fact}, DriverName{driver}, series, DriverName{least});
   }
 }

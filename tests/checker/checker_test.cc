@@ -44,9 +44,10 @@ std::shared_ptr<const EvidenceIndex> FailuresOnTwoHosts() {
 TEST(Checker, RecallsExactlyWhatTheRulesSaid) {
   const Checker checker(SharedMatrix(), nullptr);
   const std::vector<std::string> terms = {"tensorflow=2.3.0", "cuda=10.0"};
-  EXPECT_EQ(checker.Recall(Request(terms), kToday), std::nullopt);
+  EXPECT_EQ(checker.Recall(Request(terms).SerializeAsString(), kToday), std::nullopt);
   v1::CheckResponse first = Ask(checker, Request(terms));
-  EXPECT_EQ(checker.Recall(Request(terms), kToday), checker.Check(Request(terms), kToday).value());
+  EXPECT_EQ(checker.Recall(Request(terms).SerializeAsString(), kToday),
+            checker.Check(Request(terms), kToday).value());
   EXPECT_EQ(first.matrix().revision(), BundledSnapshot().revision());
   first.clear_matrix();
   EXPECT_EQ(first.DebugString(), Check(*SharedMatrix(), *ParseStack(terms), {}).DebugString());
@@ -75,7 +76,7 @@ TEST(Checker, NewEvidenceChangesARememberedAnswer) {
   const Checker before(SharedMatrix(), nullptr);
   ASSERT_EQ(Ask(before, Request(kWorking)).verdict(), v1::VERDICT_COMPATIBLE);
   const Checker after = before.WithEvidence(FailuresOnTwoHosts());
-  EXPECT_EQ(after.Recall(Request(kWorking), kToday), std::nullopt);
+  EXPECT_EQ(after.Recall(Request(kWorking).SerializeAsString(), kToday), std::nullopt);
   EXPECT_NE(Ask(after, Request(kWorking)).verdict(), v1::VERDICT_COMPATIBLE);
   EXPECT_EQ(Ask(before, Request(kWorking)).verdict(), v1::VERDICT_COMPATIBLE);
   EXPECT_EQ(Ask(after.WithEvidence(nullptr), Request(kWorking)).verdict(), v1::VERDICT_COMPATIBLE);
@@ -89,8 +90,8 @@ TEST(Checker, StopsABatchOnceItsCallerHasGone) {
   int asked = 0;
   EXPECT_TRUE(
       absl::IsCancelled(checker.BatchCheck(batch, kToday, [&] { return ++asked > 1; }).status()));
-  EXPECT_NE(checker.Recall(batch.requests(0), kToday), std::nullopt);
-  EXPECT_EQ(checker.Recall(batch.requests(1), kToday), std::nullopt);
+  EXPECT_NE(checker.Recall(batch.requests(0).SerializeAsString(), kToday), std::nullopt);
+  EXPECT_EQ(checker.Recall(batch.requests(1).SerializeAsString(), kToday), std::nullopt);
 }
 
 TEST(ReplyCache, StaysWithinItsSizeAndKeepsWhatIsAskedFor) {
