@@ -59,6 +59,15 @@ auto CoveredBy(const Version& release, const std::vector<Package::Candidate>& ne
   return std::ranges::subrange(first, std::find_if_not(first, newest_first.end(), covers));
 }
 
+// The series that only kFarBack reaches, oldest first.
+absl::Span<const Package::Series* const> FarBackFrom(const Version& origin,
+                                                     const Package& package) {
+  const auto& all = package.series();
+  const auto before =
+      std::ranges::lower_bound(all, origin.Series(), {}, &Package::Series::version) - all.begin();
+  return {all.data(), static_cast<std::size_t>(before - std::min(before, kMostSeriesBack))};
+}
+
 }  // namespace
 
 bool MayBeChosen(const Slot& slot, const Build& build) {
@@ -207,16 +216,10 @@ void Searcher::TryReleases(std::size_t position, Attempts& attempts) {
       }
     }
   };
-  const auto key = [](const Package::Series* series) { return series->version; };
-  absl::Span<const Package::Series* const> among = package.series();
   const bool skips_near = is_fix && goal_.only_far_back;
-  if (skips_near) {
-    const auto origin = std::ranges::lower_bound(among, slot.origin.Series(), {}, key);
-    among.remove_suffix(static_cast<std::size_t>(
-        std::min(among.end() - origin + kMostSeriesBack, std::ssize(among))));
-  }
   const bool left_some = Walk(
-      among, is_fix && !skips_near ? &slot.origin : nullptr, key,
+      skips_near ? FarBackFrom(slot.origin, package) : package.series(),
+      is_fix && !skips_near ? &slot.origin : nullptr, &Package::Series::version,
       [&](const Package::Series* series) {
         // The name that was asked for comes before the others, and the same release before others.
         // A name that brings its libraries is worth more than the release.

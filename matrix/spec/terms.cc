@@ -44,8 +44,8 @@ bool IsWordOf(absl::string_view text, absl::string_view punctuation) {
 // Without the blanks and quotes, straight or curly, that pasting leaves around a value.
 absl::string_view Unwrapped(absl::string_view text) {
   const auto is_plain = [](char end) { return end > '\'' && end < '\x7f'; };
-  for (std::size_t before = 0; before != text.size() && !(!text.empty() && is_plain(text.front()) &&
-                                                          is_plain(text.back()));) {
+  if (!text.empty() && is_plain(text.front()) && is_plain(text.back())) return text;
+  for (std::size_t before = 0; before != text.size();) {
     before = text.size();
     text = absl::StripAsciiWhitespace(text);
     for (const absl::string_view mark : {"\"", "'", "“", "”", "‘", "’", "\u00a0", "\ufeff"}) {
