@@ -82,12 +82,11 @@ std::vector<std::string> Environment::LoadedBefore(const FileSystem& files,
                                                    const std::string& stem) const {
   std::set<std::string> visited;
   std::vector<std::string> order;
-  // cuDNN and its parts open these by name at their first use.
+  std::vector<std::string> opened;  // By name, at the library's first use.
+  if (stem == "cudnn") opened = {"z", "cublas", "cublasLt", "nvrtc*", "cudnn_*"};
+  if (stem == "nvrtc") opened = {"nvrtc-builtins"};
   for (const auto& [name, path] : loaded) {
-    if (stem == "cudnn" &&
-        MatchesAny(LibraryStem(name), {"z", "cublas", "cublasLt", "nvrtc", "cudnn_*"})) {
-      AddWithNeeds(files, *this, path, visited, order);
-    }
+    if (MatchesAny(LibraryStem(name), opened)) AddWithNeeds(files, *this, path, visited, order);
   }
   AddWithNeeds(files, *this, libraries.at(stem), visited, order);
   std::erase(order, libraries.at(stem));

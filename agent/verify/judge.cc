@@ -145,6 +145,8 @@ class Assessor {
     }
   }
 
+  bool IsLoading() const { return MatchesAny(seen_.step, {"loading *", "import *"}); }
+
   void Hung() {
     const std::string waited = absl::FormatDuration(absl::Trunc(seen_.duration, absl::Seconds(1)));
     result_.set_message(StrCat("No answer after ", waited, ", in ", seen_.step, "."));
@@ -154,7 +156,7 @@ class Assessor {
                           absl::c_any_of(seen_.files, [](const std::string& path) {
                             return absl::StartsWith(BaseName(path), "libnvidia-ptxjitcompiler");
                           });
-    const bool loads = MatchesAny(seen_.step, {"loading *", "import *"});
+    const bool loads = IsLoading();
     judgement_.gpu_unusable = !loads;
     if (!compiles && !loads) return Fail(kProbeHung);
     absl::StrAppend(result_.mutable_message(), " It may still have been ",
@@ -210,9 +212,14 @@ class Assessor {
     const std::vector<std::string> in_log = CausesInLog(allowed);
     const std::vector<std::string> on_host = CausesOnHost(allowed);
     const bool never_started =
+        (MatchesAny(status, {"PROBE_CRASHED", "PROBE_ABORTED"}) && IsLoading()) ||
         MatchesAny(status, {"PROBE_CPU_FALLBACK", "PROBE_CANNOT_LOAD", "PROBE_CANNOT_IMPORT"}) ||
         (status == "PROBE_MISUSE" && task_.kind == Task::Kind::kAddOn);
     if (never_started && !on_host.empty()) return on_host.front();
+    // No work gets past these, whatever it then says.
+    for (const absl::string_view name : {cause::kDriverUnavailable, cause::kDriverMismatch}) {
+      if (absl::c_linear_search(on_host, name)) return std::string(name);
+    }
     const auto agreed = absl::c_find_first_of(in_log, on_host);
     if (agreed != in_log.end()) return *agreed;
     // A library's bare status allows many causes, and proves none of them.
@@ -286,6 +293,8 @@ class Assessor {
 }  // namespace
 
 bool MayExplain(const v1::Finding& finding, const Environment& environment) {
+  if (finding.cause() == cause::kDriverUnavailable || finding.cause() == cause::kDriverMismatch)
+    return finding.subjects().empty() || finding.subjects(0) == environment.framework;
   if (!environment.add_on.empty())
     return absl::c_linear_search(finding.subjects(), environment.add_on);
   return finding.cause() != cause::kExtensionMismatch || finding.subjects().empty() ||

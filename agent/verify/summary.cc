@@ -5,6 +5,7 @@
 #include "absl/algorithm/container.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "inspect/host/python/recipes.h"
 #include "matrix/causes.h"
 #include "util/text.h"
 
@@ -115,6 +116,13 @@ class Summary {
            !EnvironmentOf(result).environment.tools.contains("libdevice");
   }
 
+  // Most frameworks load NVRTC only for some of cuDNN's engines.
+  bool OnlyLimitsCudnn(const v1::ProbeResult& result) const {
+    const std::string& framework = EnvironmentOf(result).environment.framework;
+    return result.probe() == "nvrtc" && result.cause() == cause::kLibraryMissing &&
+           !framework.empty() && RecipeWords(framework, "compiles").empty();
+  }
+
   void AddGroup(const Group& group) {
     const v1::ProbeResult& result = group.first->result;
     const Environment& environment = EnvironmentOf(result).environment;
@@ -127,7 +135,8 @@ class Summary {
                                        ", which says nothing of the stack. ", result.message()));
       return;
     }
-    const bool is_limit = OnlyLimitsXla(result) || environment.is_dependency;
+    const bool is_limit =
+        OnlyLimitsXla(result) || OnlyLimitsCudnn(result) || environment.is_dependency;
     v1::Finding& finding = Add(is_limit ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
                                StrCat(group.Where(), " failed. ", result.message()));
     finding.set_cause(result.cause());

@@ -183,11 +183,19 @@ class AddOnExaminer {
            FindRecorded(survey_.recorded, failure.name) != nullptr;
   }
 
+  // The driver has to run the CUDA that loads, which need not be the one that it was built with.
+  void NoteLoadedCuda(const AddOnLoad& load) {
+    if (!add_on_.term || add_on_.sonames.empty() || !load.cuda || load.cuda->size() < 2) return;
+    for (PackageTerm& term : examination_.stack.packages) {
+      if (term.name == add_on_.term->name && term.libraries) term.libraries->cuda = load.cuda;
+    }
+  }
+
   void ExamineAlone() {
     if (files_.libraries.empty()) return;
     const Loader python(*examination_.host, survey_.system, survey_.python.executable);
     const AddOnLoad load = SimulateAddOn(python, files_, add_on_.sonames, survey_.recorded);
-    if (load.ok()) return;
+    if (load.ok()) return NoteLoadedCuda(load);
     for (const ExaminedProcess& process : examination_.processes) {
       if (process.framework == nullptr) continue;
       const std::vector<LoadFailure> left =

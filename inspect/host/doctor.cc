@@ -199,6 +199,8 @@ absl::StatusOr<v1::DoctorResponse> Doctor(const Matrix& matrix, const Host& host
   for (const Framework& framework : survey.frameworks) {
     survey.wheel_faults[&framework] = FindWheelFaults(*host.files, survey.python, survey.recorded,
                                                       framework.distribution, {.arch = host.arch});
+    absl::c_move(FindUnmetImports(*host.files, survey.python, framework, {.arch = host.arch}),
+                 std::back_inserter(survey.unmet_imports));
   }
   ChooseAddOns(host, installed, survey, response);
   const Examination examination = Examine(survey, host);

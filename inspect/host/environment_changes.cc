@@ -77,6 +77,7 @@ Names Suspects(const Examination& examination) {
     const FrameworkProcess& loaded = process.loaded;
     for (const LoadFailure& failure : loaded.failures) AddOnce(failure.name, names);
     for (const LoadFailure& failure : loaded.part_failures) AddOnce(failure.name, names);
+    if (loaded.builtins_failure) AddOnce(loaded.builtins_failure->name, names);
     for (const Location& part : loaded.foreign_parts) AddOnce(BaseName(part.path), names);
     if (!loaded.required_call.empty()) {
       for (const std::string& name : loaded.requested) AddOnce(name, names);
@@ -133,7 +134,7 @@ void AddTools(const Host& host, const Names& roots, const ExaminedProcess& proce
   if (!process.build || process.build->tools.empty()) return;
   for (const std::string& copy : FindCopies(*host.files, roots, "libdevice")) {
     const std::string root = FirstMatch(copy, "^(.+)/nvvm/libdevice/[^/]+$");
-    if (!root.empty()) changes.push_back(PointXlaAt(host, root));
+    if (!root.empty()) changes.push_back(PointXlaAt(host, *process.framework, root));
   }
   for (const std::string& copy : FindCopies(*host.files, roots, "ptxas")) {
     changes.push_back(Prepend(host, "PATH", {ParentOf(copy)}));
@@ -175,14 +176,22 @@ std::string PrependCommand(const std::string& variable, const std::string& entri
                 "}\"");
 }
 
-EnvironmentChange PointXlaAt(const Host& host, const std::string& root) {
+EnvironmentChange PointXlaAt(const Host& host, const Framework& framework,
+                             const std::string& root) {
   Names flags = AllMatches(host.Get("XLA_FLAGS"), R"(((?:'[^']*'|"[^"]*"|\S)+))");
   std::erase_if(flags,
                 [](const std::string& flag) { return absl::StartsWith(flag, kXlaDataFlag); });
   // XLA splits its flags at spaces outside quotes.
   flags.push_back(
       StrCat(kXlaDataFlag, absl::StrContains(root, ' ') ? StrCat("\"", root, "\"") : root));
-  return Assign(host, "XLA_FLAGS", absl::StrJoin(flags, " "), "point XLA at " + root);
+  EnvironmentChange change =
+      Assign(host, "XLA_FLAGS", absl::StrJoin(flags, " "), "point XLA at " + root);
+  for (const std::string& word : framework.Words("data-dir")) {
+    if (!word.starts_with('$')) continue;
+    change.after[word.substr(1)] = root;
+    change.commands.push_back(StrCat("export ", word.substr(1), "=", ShellQuote(root)));
+  }
+  return change;
 }
 
 bool IsInJob(const Host& host) {
@@ -197,6 +206,8 @@ Changes VariableChanges(const HostSurvey& survey, const Examination& examination
   if (host.variables.contains(kVisibleDevices) && !IsInJob(host)) {
     changes.push_back(Assign(host, kVisibleDevices, "", "unset CUDA_VISIBLE_DEVICES"));
   }
+  for (const std::string& name : examination.harmful_variables)
+    changes.push_back(Assign(host, name, "", "unset " + name));
   const Names suspects = Suspects(examination);
   for (const std::string& name : suspects) AddRemovals(host, name, changes);
   const Names roots = examination.CopyRoots(survey.python);

@@ -16,8 +16,9 @@ struct EnvironmentChange {
 
 // Adds no empty entry, which would mean the working folder.
 std::string PrependCommand(const std::string& variable, const std::string& entries);
-// Sets --xla_gpu_cuda_data_dir, and keeps XLA's other flags.
-EnvironmentChange PointXlaAt(const Host& host, const std::string& root);
+// Sets --xla_gpu_cuda_data_dir, and keeps XLA's other flags. Also sets a variable with which the
+// framework would override it.
+EnvironmentChange PointXlaAt(const Host& host, const Framework& framework, const std::string& root);
 bool IsInJob(const Host& host);
 
 // Those that add a folder with a copy of what is missing, or take away one that hides a better

@@ -7,6 +7,7 @@
 #include "inspect/host/add_on_findings.h"
 #include "inspect/host/host_findings.h"
 #include "inspect/host/loader/library_version.h"
+#include "inspect/host/variable_findings.h"
 #include "inspect/host/wheel_findings.h"
 #include "matrix/spec/terms.h"
 
@@ -232,6 +233,8 @@ Examination Examine(const HostSurvey& survey, Host host) {
   ExaminePinnedWheels(survey, examination);
   ExamineAddOns(survey, examination);
   AddNumpy(survey, examination.stack);
+  ExamineImports(survey, examination);
+  ExamineVariables(survey, examination);
   return examination;
 }
 

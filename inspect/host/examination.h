@@ -13,6 +13,7 @@
 #include "inspect/host/add_on_builds.h"
 #include "inspect/host/loader/places.h"
 #include "inspect/host/python/framework_process.h"
+#include "inspect/host/python/imports.h"
 #include "inspect/host/python/pinned_wheels.h"
 #include "matrix/matrix.h"
 
@@ -30,6 +31,7 @@ struct HostSurvey {
   std::vector<JudgedAddOn> add_ons;
   std::shared_ptr<const Matrix> kernels;                             // MatrixOfKernels.
   std::map<const Framework*, std::vector<WheelFault>> wheel_faults;  // For each of `frameworks`.
+  std::vector<UnmetImport> unmet_imports;
 
   mutable ResolvedLinks resolved_links;
   bool is_image = false;
@@ -65,6 +67,7 @@ struct Examination {
   std::vector<AddOnFault> add_on_faults;
   std::vector<LoadFailure> add_on_failures;  // Those that other variables might mend.
   std::vector<std::string> unjudged_add_ons;
+  std::vector<std::string> harmful_variables;  // Those that a finding is about.
 
   // Where to look for another copy of a library or tool, nearest first.
   std::vector<std::string> CopyRoots(const PythonEnvironment& python) const;

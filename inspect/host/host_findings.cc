@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
-#include "absl/strings/match.h"
 #include "inspect/host/loader/library_version.h"
 #include "inspect/host/system/hardware.h"
 #include "inspect/host/system/pattern.h"
@@ -36,6 +35,7 @@ class FaultFinder {
       if (process.framework == nullptr) continue;
       for (const LoadFailure& failure : process.loaded.failures) Explain(failure, false);
       CheckCudnn(process);
+      CheckNvrtc(process);
       CheckPtxas(process);
       CheckRequiredCall(process);
     }
@@ -152,7 +152,23 @@ class FaultFinder {
       Doubt(StrCat(loads, ". A cuda-compat library works only over an older driver, and ",
                    libcuda->release ? "the driver's" : "its", " version is not known."),
             path);
+    } else {
+      CheckPtxCompiler(process.loader, *libcuda);
     }
+  }
+
+  // libcuda opens it by a name that every release shares, and crashes in an older one.
+  void CheckPtxCompiler(const Loader& loader, const LoadedLibrary& libcuda) {
+    const std::vector<Location> found = loader.Candidates(
+        "libnvidia-ptxjitcompiler.so.1", loader.Find(libcuda.name).value_or(kProgram));
+    if (found.empty() || !libcuda.release || examination_.stack.os == Os::kWsl) return;
+    const std::string path = files_.RealPath(found[0].path).value_or(found[0].path);
+    const auto release = Version::Parse(FirstMatch(path, R"(\.so\.(\d{3,}\.[.\d]+)$)"));
+    if (!release || (*release)[0] >= (*libcuda.release)[0]) return;
+    Fail(cause::kDriverMismatch,
+         StrCat(libcuda.winner.path, " is of driver ", libcuda.release->ToString(),
+                ", but the PTX compiler that it opens is ", path, "."),
+         libcuda.winner.path);
   }
 
   void ExplainAbsentDriverLibrary(const LoadFailure& failure) {
@@ -208,16 +224,24 @@ class FaultFinder {
                  ". A convolution may fail with CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH."),
           part.path);
     }
-    for (const LoadedLibrary& part : process.loaded.libraries) {
-      if (!absl::StartsWith(LibraryStem(part.name), "cudnn_") || !part.release) continue;
-      const int digits = std::min({front->release->size(), part.release->size(), 3});
-      if (part.release->Prefix(digits) == front->release->Prefix(digits)) continue;
-      return Fail(cause::kLibraryConflict,
-                  StrCat("Two cuDNN installs are mixed: ", front->winner.path, " is ",
-                         front->release->ToString(), ", but its part ", part.winner.path, " is ",
-                         part.release->ToString(), "."),
-                  part.winner.path);
+    if (const LoadedLibrary* part = process.loaded.MixedCudnnPart()) {
+      Fail(cause::kLibraryConflict,
+           StrCat("Two cuDNN installs are mixed: ", front->winner.path, " is ",
+                  front->release->ToString(), ", but its part ", part->winner.path, " is ",
+                  part->release->ToString(), "."),
+           part->winner.path);
     }
+  }
+
+  void CheckNvrtc(const ExaminedProcess& process) {
+    if (!process.loaded.builtins_failure) return;
+    const v1::Finding finding = ExplainLoadFailure(*process.loaded.builtins_failure);
+    const bool is_ordinary = !process.framework->Words("compiles").empty();
+    Add(is_ordinary ? finding.severity() : v1::SEVERITY_WARNING, finding.cause(),
+        StrCat(finding.message(), " The kernels that ",
+               is_ordinary ? TitleOf(process.framework->name) : "cuDNN",
+               " compiles as it runs fail."),
+        finding.file());
   }
 
   // A cuDNN for another CUDA major loads, and later opens that major's libraries by name.

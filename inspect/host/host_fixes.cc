@@ -192,6 +192,10 @@ std::vector<v1::Fix> DearerFixes(const HostSurvey& survey, const Examination& ex
   }
   absl::c_move(found, std::back_inserter(fixes));
   SortFixes(fixes);
+  if (const std::optional<v1::Fix> first = InstallImports(survey, examination)) {
+    for (v1::Fix& fix : fixes) PutFirst(*first, fix);
+    if (fixes.empty()) fixes.push_back(*first);
+  }
   for (v1::Fix& fix : fixes) AimAtEnvironment(survey.python, *examination.host, fix);
   return fixes;
 }

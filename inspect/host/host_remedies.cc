@@ -105,7 +105,8 @@ class WheelRemedy {
     const Version& release = fitting == releases.end() ? *releases.rbegin() : *fitting;
     requirements_.push_back(StrCat(wheel, "==", release.ToString()));
     absl::c_copy(process_.missing_tools, std::back_inserter(what_));
-    AppendCommands(PointXlaAt(host_, site + "/nvidia/cuda_nvcc").commands, commands_);
+    AppendCommands(PointXlaAt(host_, *process_.framework, site + "/nvidia/cuda_nvcc").commands,
+                   commands_);
     return true;
   }
 

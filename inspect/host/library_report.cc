@@ -38,6 +38,7 @@ class Reporter {
         for (const LoadFailure& failure : loaded.failures) AddFailed(failure);
       }
       for (const LoadFailure& failure : loaded.part_failures) AddFailed(failure);
+      if (loaded.builtins_failure) AddFailed(*loaded.builtins_failure);
       if (loaded.driver_failure) AddFailed(*loaded.driver_failure);
       if (!process.build) continue;
       for (const std::string& tool : process.build->tools)

@@ -67,6 +67,35 @@ void ExaminePinnedWheels(const HostSurvey& survey, Examination& examination) {
   }
 }
 
+void ExamineImports(const HostSurvey& survey, Examination& examination) {
+  for (const auto& [requirer, required, installed] : survey.unmet_imports) {
+    // Check judges the releases of what is in the stack.
+    if (installed != nullptr &&
+        std::ranges::count(examination.stack.packages, required.name, &PackageTerm::name) > 0)
+      continue;
+    examination.findings.push_back(HostFinding(
+        installed == nullptr ? v1::SEVERITY_ERROR : v1::SEVERITY_WARNING, cause::kPackageConflict,
+        StrCat(requirer->name, " ", requirer->version, " imports ", required.name,
+               required.specifier.text(), ", but ",
+               installed == nullptr ? "none" : installed->version, " is installed."),
+        requirer->metadata));
+  }
+}
+
+std::optional<v1::Fix> InstallImports(const HostSurvey& survey, const Examination& examination) {
+  std::vector<std::string> absent;
+  std::string command = "pip install";
+  for (const UnmetImport& unmet : survey.unmet_imports) {
+    if (unmet.installed != nullptr) continue;
+    absent.push_back(unmet.required.name);
+    absl::StrAppend(&command, " ",
+                    ShellQuote(unmet.required.name + unmet.required.specifier.text()));
+  }
+  if (absent.empty()) return std::nullopt;
+  return MakeFix(v1::FIX_KIND_PACKAGE, "Install " + JoinWords(absent), {command},
+                 examination.stack);
+}
+
 std::optional<v1::Fix> RestoreWheels(const HostSurvey& survey, const Examination& examination) {
   Commands commands;
   std::set<std::string> requirements;
@@ -74,7 +103,8 @@ std::optional<v1::Fix> RestoreWheels(const HostSurvey& survey, const Examination
   for (const ExaminedProcess& process : examination.processes) {
     if (process.framework == nullptr) continue;
     const bool fails = !process.loaded.failures.empty() || !process.loaded.part_failures.empty() ||
-                       HasOtherCudnn(process);
+                       process.loaded.builtins_failure ||
+                       process.loaded.MixedCudnnPart() != nullptr || HasOtherCudnn(process);
     for (const WheelFault& fault : survey.wheel_faults.at(process.framework)) {
       if (!fails && fault.overwriter == nullptr) continue;
       if (fault.overwriter != nullptr) {

@@ -1,4 +1,5 @@
-// What became of the wheels of NVIDIA's libraries that a framework requires.
+// What became of the wheels that a framework requires: NVIDIA's libraries, and those that it
+// imports.
 #pragma once
 
 #include <optional>
@@ -13,5 +14,9 @@ void ExaminePinnedWheels(const HostSurvey& survey, Examination& examination);
 
 // Puts them back as they were, if the stack then works.
 std::optional<v1::Fix> RestoreWheels(const HostSurvey& survey, const Examination& examination);
+
+// Adds a finding for each of `survey.unmet_imports`. Only one that is absent is an error.
+void ExamineImports(const HostSurvey& survey, Examination& examination);
+std::optional<v1::Fix> InstallImports(const HostSurvey& survey, const Examination& examination);
 
 }  // namespace gpucompat

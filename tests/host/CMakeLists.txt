@@ -14,5 +14,6 @@ gpucompat_test(loader_test SOURCES loader_test.cc DEPS host tiny_elf PROGRAMS ${
 
 gpucompat_test(doctor_test
   SOURCES add_ons_test.cc core_faults_test.cc doctor_test.cc fake_host.cc inventory_test.cc
+    run_time_test.cc
   DEPS bundled doctor tiny_elf
   PROGRAMS gpucompat)

@@ -28,6 +28,32 @@ TEST_F(VerifyTest, UsesTheFrameworksLibrariesAndNotTheSystems) {
                                    "driver=580.65.06", "gpu=Tesla T4"));
 }
 
+TEST_F(VerifyTest, NvrtcGetsTheLibraryThatTheFrameworkPreloadsForIt) {
+  const std::string python =
+      WriteTestPython(folder_, "torch", "2.6.0", "# /proc/self/maps, libnvrtc-builtins");
+  for (const auto& version : std::filesystem::directory_iterator(folder_.path() / "venv/lib")) {
+    const std::filesystem::path wheel = version.path() / "site-packages/nvidia/all/lib";
+    std::filesystem::create_directory(version.path() /
+                                      "site-packages/nvidia_cuda_nvrtc_cu12-12.4.127.dist-info");
+    std::filesystem::copy_file(wheel / "libnvrtc.so.12", wheel / "libnvrtc-builtins.so.12.4");
+  }
+  const VerifyRun run = RunVerify(ProgramPath("gpucompat"),
+                                  {"--python", python, "--probe", "nvrtc"}, TestDriverVariables());
+  EXPECT_THAT(run.Result("nvrtc").files(), Contains(EndsWith("libnvrtc-builtins.so.12.4")));
+}
+
+TEST_F(VerifyTest, WhatAVariableBreaksIsTheHostsFault) {
+  const std::string python =
+      WriteTestPython(folder_, "torch", "2.6.0",
+                      "def __getattr__(name): raise RuntimeError("
+                      "'CUDA error: no kernel image is available for execution on the device')");
+  const VerifyRun run =
+      Verify({}, {"--python", python, "--probe", "torch-conv"}, {{"CUDA_FORCE_PTX_JIT", "1"}});
+  EXPECT_EQ(run.Result("torch-conv").cause(), "driver-unavailable") << run.json;
+  EXPECT_TRUE(run.Result("torch-conv").host_fault());
+  EXPECT_THAT(run.json, HasSubstr("unset CUDA_FORCE_PTX_JIT"));
+}
+
 TEST_F(VerifyTest, JudgesHowAFrameworkEnds) {
   const struct {
     const char* module;

@@ -167,6 +167,7 @@ std::optional<Version> ReleaseOf(const FileSystem& files, const std::string& pat
   const ReleaseFinder finder(files, path);
   if (stem == "cuda") return finder.Driver();
   if (stem == "cudart") return finder.Cuda("nvidia_cuda_runtime", {"cuda-cudart", "cudatoolkit"});
+  if (stem == "nvrtc") return finder.Cuda("nvidia_cuda_nvrtc", {"cuda-nvrtc"});
   if (stem == "ptxas") return finder.Cuda("nvidia_cuda_nvcc", {"cuda-nvcc*"});
   if (absl::StartsWith(stem, "cudnn")) return finder.Cudnn();
   return std::nullopt;

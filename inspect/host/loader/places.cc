@@ -64,9 +64,12 @@ std::vector<std::string> Neighbours(const FileSystem& files, const std::string& 
 XlaTools FindXlaTools(const Host& host, const PythonEnvironment& python, const Framework& framework,
                       const std::optional<Version>& cuda) {
   std::vector<std::string> roots;  // The toolkit folders that XLA tries, in order.
+  for (const std::string& word : framework.Words("data-dir")) {
+    if (roots.empty()) roots = Expand(host, python, word);
+  }
   const std::vector<std::string> named =
       AllMatches(host.Get("XLA_FLAGS"), absl::StrCat(kXlaDataFlag, R"(('[^']*'|"[^"]*"|\S+))"));
-  if (!named.empty()) {
+  if (roots.empty() && !named.empty()) {
     const std::string folder = FirstMatch(named.back(), R"(^['"]?(.*?)['"]?$)");
     roots.push_back(JoinPath(host.working_folder, folder));
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/algorithm/container.h"
+#include "inspect/host/loader/library_version.h"
 #include "inspect/host/python/recipes.h"
 #include "inspect/host/system/pattern.h"
 #include "inspect/wheel/habits.h"
@@ -66,6 +67,11 @@ class AddOnImport {
     });
     for (std::size_t i = first_; i < loader_.objects().size() && is_whole; ++i)
       LookUpSymbols(loader_.objects()[i]);
+    for (std::size_t i = first_; i < loader_.objects().size() && !load_.cuda; ++i) {
+      const std::string& path = loader_.objects()[i].location.path;
+      if (MatchesAny(LibraryStem(BaseName(path)), {"cudart", "nvrtc"}))
+        load_.cuda = ReleaseOf(loader_.files(), path);
+    }
     return std::move(load_);
   }
 

@@ -20,7 +20,8 @@ struct MissingSymbols {
 struct AddOnLoad {
   std::vector<LoadFailure> failures;  // But for the driver's library.
   std::optional<MissingSymbols> missing;
-  bool takes_symbols = false;  // Some of the framework's were looked up.
+  bool takes_symbols = false;   // Some of the framework's were looked up.
+  std::optional<Version> cuda;  // Of the runtime or NVRTC that it loads.
 
   bool ok() const { return failures.empty() && !missing; }
 };

@@ -113,6 +113,7 @@ class Simulation {
     std::erase_if(process_.failures,
                   [](const LoadFailure& failure) { return failure.name == kDriverLibrary; });
     Record(loader, 0, process_.failures);
+    OpenNvrtcBuiltins();
     OpenCudnnParts();
     return std::move(process_);
   }
@@ -217,6 +218,22 @@ class Simulation {
     }
   }
 
+  // NVRTC 13.0's wheel has no search path of its own, so lying beside it is not enough. Before 12,
+  // its file's name does not tell the series.
+  void OpenNvrtcBuiltins() {
+    const LoadedLibrary* nvrtc = process_.Find("nvrtc");
+    if (nvrtc == nullptr || !nvrtc->release || nvrtc->release->size() < 2 ||
+        (*nvrtc->release)[0] < 12 || !nvrtc->name.starts_with("libnvrtc.so"))
+      return;
+    Loader& loader = process_.loader;
+    const std::size_t before = loader.objects().size();
+    std::vector<LoadFailure> failures =
+        loader.Open("libnvrtc-builtins.so." + nvrtc->release->Series().ToString(),
+                    loader.Find(nvrtc->name).value_or(process_.caller));
+    Record(loader, before, failures);
+    if (!failures.empty()) process_.builtins_failure = std::move(failures.front());
+  }
+
   void FindForeignParts(const Version& release, int front) {
     for (const RecipeRow& row : Recipes()) {
       if (row.subject != "cudnn" || row.step != "foreign" || !row.versions.Contains(release))
@@ -277,6 +294,17 @@ const LoadedLibrary* FrameworkProcess::Find(absl::string_view stem) const {
     if (found == nullptr || requested.contains(library.name)) found = &library;
   }
   return found;
+}
+
+const LoadedLibrary* FrameworkProcess::MixedCudnnPart() const {
+  const LoadedLibrary* front = Find("cudnn");
+  if (front == nullptr || !front->release) return nullptr;
+  const auto mixed = absl::c_find_if(libraries, [&](const LoadedLibrary& part) {
+    if (!absl::StartsWith(LibraryStem(part.name), "cudnn_") || !part.release) return false;
+    const int digits = std::min({front->release->size(), part.release->size(), 3});
+    return part.release->Prefix(digits) != front->release->Prefix(digits);
+  });
+  return mixed == libraries.end() ? nullptr : &*mixed;
 }
 
 FrameworkProcess SimulateFramework(const Host& host, std::shared_ptr<const SystemLibraries> system,

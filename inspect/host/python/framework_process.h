@@ -38,11 +38,14 @@ struct FrameworkProcess {
   std::vector<LoadFailure> part_failures;
   // Parts that this cuDNN does not ship, and finds in another install when it asks for them.
   std::vector<Location> foreign_parts;
+  std::optional<LoadFailure> builtins_failure;  // Of the library that NVRTC opens to compile.
   std::optional<LoadFailure> driver_failure;
   // A call that the program must make for the libraries to be found; usually empty.
   std::string required_call;
 
   const LoadedLibrary* Find(absl::string_view stem) const;  // Null if it is not loaded.
+  // A part of cuDNN of another release than its front library; null if there is none.
+  const LoadedLibrary* MixedCudnnPart() const;
 };
 
 // Libraries, each followed by those that it links, in which all of its symbols were found. Each

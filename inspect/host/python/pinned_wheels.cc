@@ -49,7 +49,7 @@ class WheelInspector {
     faults_.push_back(std::move(fault));
   }
 
-  // A size that no other wheel accounts for is a packager's stripping, and no fault.
+  // A size that no other wheel accounts for is a packager's stripping, unless the file is damaged.
   void InspectFile(const RecordedLibrary& library, WheelFault& fault) const {
     const absl::StatusOr<std::shared_ptr<const Bytes>> bytes = files_.Open(library.path);
     if (absl::IsNotFound(bytes.status())) fault.paths.push_back(library.path);
@@ -57,7 +57,11 @@ class WheelInspector {
     const auto other = absl::c_find_if(recorded_, [&](const RecordedLibrary& one) {
       return one.path == library.path && one.size == (*bytes)->size();
     });
-    if (other == recorded_.end()) return;
+    if (other == recorded_.end()) {
+      if (absl::IsInvalidArgument(files_.Elf(library.path).status()))
+        fault.paths.push_back(library.path);
+      return;
+    }
     fault.kind = WheelFault::Kind::kOverwritten;
     fault.overwriter = other->owner;
     fault.paths.push_back(library.path);

@@ -13,14 +13,14 @@ namespace gpucompat {
 struct WheelFault {
   enum class Kind : std::uint8_t {
     kOtherRelease,
-    kIncomplete,   // It is not installed, or one of its libraries is gone.
+    kIncomplete,   // It is not installed, or one of its libraries is gone or damaged.
     kOverwritten,  // By the wheel of another CUDA line, which has another name and the same files.
   };
   Kind kind = Kind::kIncomplete;
   PackageRequirement required;
   const Distribution* installed = nullptr;  // Null if it is not.
   const Distribution* overwriter = nullptr;
-  std::vector<std::string> paths;  // Those that are gone or overwritten.
+  std::vector<std::string> paths;  // Those that are gone, damaged or overwritten.
 
   std::string Requirement() const;  // What asks pip for it as it should be.
 };

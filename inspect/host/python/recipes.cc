@@ -1,5 +1,6 @@
 #include "inspect/host/python/recipes.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "inspect/host/system/pattern.h"
@@ -36,6 +37,8 @@ std::vector<std::string> RecipeWords(absl::string_view subject, absl::string_vie
 
 std::string LibraryStem(absl::string_view file_name) {
   file_name = absl::StripPrefix(file_name, "lib");
+  constexpr absl::string_view kOnlyHyphenated = "nvrtc-builtins";
+  if (absl::StartsWith(file_name, kOnlyHyphenated)) return std::string(kOnlyHyphenated);
   return std::string(file_name.substr(0, file_name.find_first_of(".-")));
 }
 
