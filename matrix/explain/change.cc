@@ -301,13 +301,19 @@ class ChangeWriter {
   }
 
   void AddRepairs(const Repairs& repairs) {
+    std::vector<std::string> labels;
+    Commands reinstall;
     for (const PackageTerm& package : repairs.damaged) {
       const std::optional<Build> build = matrix_.builds().Find(package, a_.platform);
       if (!build || std::ranges::count(after_.packages, package) == 0) continue;
+      labels.push_back(build->Label());
+      AppendCommands(PipInstall({&*build}, after_, true, medium_), reinstall);
+    }
+    if (!labels.empty()) {
       Step(v1::FIX_KIND_PACKAGE,
-           StrCat("reinstall ", build->Label(),
-                  " with its own libraries, and keep other copies off LD_LIBRARY_PATH"),
-           PipInstall({&*build}, after_, true, medium_));
+           StrCat("reinstall ", JoinWords(labels), labels.size() == 1 ? " with its" : " with their",
+                  " own libraries, and keep other copies off LD_LIBRARY_PATH"),
+           reinstall);
     }
     if (repairs.wrong_libcuda && repairs.compat_libcuda) {
       Step(v1::FIX_KIND_ENVIRONMENT,

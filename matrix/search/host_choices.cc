@@ -69,6 +69,11 @@ std::optional<Parts> Searcher::ChooseToolkit() {
   const auto attempt_each = [&](absl::Span<const Version> toolkits, bool nearest) {
     const Version* made_with = user != nullptr && user->cuda ? &user->cuda->value : nullptr;
     const Version* origin = made_with != nullptr ? made_with : named ? &*named : nullptr;
+    // A later one would bring a limit that nothing in the stack calls for.
+    std::optional<Version> drivers;
+    if (origin == nullptr && !Frees(kToolkit) && a_.stack->driver)
+      drivers = a_.matrix->drivers().CudaLevelOf(*a_.stack->driver);
+    if (drivers) origin = &*drivers;
     Walk(toolkits, nearest ? origin : nullptr, std::identity(), [&](const Version& series) {
       if (made_with != nullptr && series[0] != (*made_with)[0]) return false;
       if (Frees(kToolkit)) a_.named_cuda = series;

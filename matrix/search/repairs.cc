@@ -28,7 +28,8 @@ Repairs::Repairs(const Matrix& matrix, const Stack& observed, const std::vector<
                                   .os = observed.platform().os,
                                   .arch = observed.arch});
     if (alone.newest().SystemBuild() == nullptr) {
-      if (!seen.missing.empty() || !seen.missing_tools.empty() || found(cause::kCudnnMismatch))
+      if (!seen.missing.empty() || !seen.missing_tools.empty() ||
+          (seen.cudnn && found(cause::kCudnnMismatch)))
         damaged.push_back(package);
       continue;
     }

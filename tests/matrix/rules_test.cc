@@ -274,6 +274,14 @@ TEST(Rules, OnlyThePublishersOwnCombinationCountsAsTested) {
   EXPECT_FALSE(tested("tensorflow=2.11.0;cuda=11.2;cudnn=8.2"));
 }
 
+TEST(Rules, AToolkitThatIsLeftOutBringsNoLimitOfItsOwn) {
+  const v1::CheckResponse answer =
+      Check(Bundled(),
+            StackOf("numba-cuda=0.30.4;torch=2.11.0+cu130;torchaudio=2.8.0;driver=580.178.04"));
+  EXPECT_EQ(answer.verdict(), v1::VERDICT_INCOMPATIBLE);
+  EXPECT_THAT(Messages(answer.findings()), testing::Not(HasSubstr("minor-version")));
+}
+
 TEST(Rules, AnAnswerSaysWhatThePartsLeftOutMustBe) {
   std::map<std::string, std::string> summaries;
   const v1::CheckResponse answer = Check(Bundled(), StackOf("tensorflow=2.11.0;gpu=K80"));
