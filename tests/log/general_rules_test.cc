@@ -73,11 +73,33 @@ TEST(GeneralRules, WhereAndWhenAFailureAroseDecides) {
       {"memory ran out", "Killed\n" + source + wheel, "not-the-stack"},
       {"NCCL warns of its errors", "NCCL WARN Duplicate GPU detected : rank 0\n", "not-the-stack"},
       {"an ordinary module", "ModuleNotFoundError: No module named 'yaml'\n", "not-the-stack"},
+      {"one that a framework imports",
+       begins + Frame("jax/__init__.py", "<module>") + Frame("jax/_src/dtypes.py", "<module>") +
+           "ModuleNotFoundError: No module named 'ml_dtypes'\n",
+       "package-conflict"},
+      {"an add-on's library, opened through ctypes",
+       begins + Frame("torch/_ops.py", "load_library") +
+           "OSError: libcudart.so.12: cannot open shared object file: No such file or directory\n" +
+           importing + "OSError: Could not load this library: " +
+           "/env/site-packages/torchaudio/lib/libtorchaudio.so\n",
+       "extension-mismatch"},
+      {"a report that nothing failed",
+       "Is CUDA available: True\n    Remapping Failure Occurred     : No\n", "works"},
+      {"a report that something did",
+       "Is CUDA available: True\n    Remapping Failure Occurred     : Yes\n", "unknown"},
       {"a module of the stack", "ModuleNotFoundError: No module named 'cupy'\n", "unknown"},
       {"a program's guess", "Not Enough GPU memory? cudaGetErrorString symbol not found.\n",
        "cuda-mismatch"},
   };
   for (const auto& [why, log, want] : cases) EXPECT_EQ(Cause(Ask(log)), want) << why;
+}
+
+TEST(GeneralRules, OneFrameworksGpuDoesNotMakeAnothersPackageTheGpuOne) {
+  const v1::DiagnoseResponse reply =
+      Ask("PyTorch version: 2.11.0+cu130\nIs CUDA available: True\n"
+          "[pip3] onnxruntime==1.30.0\n[pip3] torch==2.11.0\n");
+  EXPECT_THAT(reply.stack(), Not(testing::Contains(HasSubstr("onnxruntime-gpu"))));
+  EXPECT_EQ(Cause(reply), "works");
 }
 
 TEST(GeneralRules, TheGpuSaysWhichSideOfAKernelItIsOn) {

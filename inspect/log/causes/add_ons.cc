@@ -86,16 +86,25 @@ void JudgeMissingCuda(const Matrix& matrix, Reading& reading) {
     reading.notes["framework_cuda"] = cuda->Series().ToString();
     reading.notes["torch_index"] = absl::StrCat("cu", (*cuda)[0], (*cuda)[1]);
   }
+  // The loader's error may come through ctypes, and only the one raised from it name the package.
+  std::string unloaded;
+  for (const LogMessage& message : reading.messages) {
+    if (message.role() == Role::kFault &&
+        message.signature->causes[0].cause == cause::kExtensionMismatch)
+      unloaded = message.Get("culprit");
+  }
   for (LogMessage& message : reading.messages) {
-    const Notes& habits = reading.catalogue->HabitsOf(message.Get("culprit"));
+    const std::string culprit = message.Get("culprit").empty() ? unloaded : message.Get("culprit");
+    const Notes& habits = reading.catalogue->HabitsOf(culprit);
     const std::vector<Version> series = SeriesProviding(matrix, {message.Get("file")}, false);
     if (message.role() != Role::kFault || series.empty()) continue;
     reading.notes.emplace("wanted_major", series.back().Prefix(1).ToString());
     if (!habits.contains("add_on") || reading.Has("cpu_build") ||
         (cuda && (*cuda)[0] == series.back()[0]))
       continue;
-    message = message.As(reading.catalogue->Find("add-on-for-other-cuda"),
-                         {{"provider", "CUDA " + DescribeSeries(series, false)}});
+    message =
+        message.As(reading.catalogue->Find("add-on-for-other-cuda"),
+                   {{"provider", "CUDA " + DescribeSeries(series, false)}, {"culprit", culprit}});
     reading.notes.insert(message.signature->sets.begin(), message.signature->sets.end());
   }
 }

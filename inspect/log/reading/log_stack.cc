@@ -113,6 +113,11 @@ void ExtractPackages(Reading& reading) {
 void PreferGpuPackage(const Matrix& matrix, Reading& reading) {
   PackageTerm* package = reading.package();
   if (package == nullptr || !reading.Refutes(cause::kCpuOnlyBuild)) return;
+  const auto is_another = [&](const PackageTerm& term) {
+    return !FrameworkOf(term.name).empty() && FrameworkOf(term.name) != FrameworkOf(package->name);
+  };
+  // The GPU may have been that one's.
+  if (std::ranges::any_of(reading.stack.packages, is_another)) return;
   const auto named = FrameworkBuild(matrix, reading);
   if (!named || named->has_gpu_code) return;
   PackageTerm other = *package;
