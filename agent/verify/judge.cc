@@ -279,6 +279,13 @@ class Assessor {
         absl::StartsWith(task_.subject, "cudnn_")) {
       result_.set_host_fault(true);
     }
+    // Nor has what fails for no clear reason on a host that is known to be broken.
+    if (result_.cause() == meaning.cause && absl::StartsWith(meaning.cause, "probe-") &&
+        absl::c_any_of(known_.doctor->findings(), [](const v1::Finding& finding) {
+          return finding.severity() == v1::SEVERITY_ERROR && IsHostFault(finding.cause());
+        })) {
+      result_.set_host_fault(true);
+    }
     KeepDiagnosis();
   }
 

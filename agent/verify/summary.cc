@@ -123,6 +123,12 @@ class Summary {
            !framework.empty() && RecipeWords(framework, "compiles").empty();
   }
 
+  // Add-ons without a framework leave the system's cuDNN alone, unless doctor finds otherwise.
+  bool IsOfUnusedCudnn(const v1::ProbeResult& result) const {
+    return !run_.add_ons.empty() && result.environment().empty() &&
+           absl::StartsWith(result.probe(), "cudnn-");
+  }
+
   void AddGroup(const Group& group) {
     const v1::ProbeResult& result = group.first->result;
     const Environment& environment = EnvironmentOf(result).environment;
@@ -135,8 +141,8 @@ class Summary {
                                        ", which says nothing of the stack. ", result.message()));
       return;
     }
-    const bool is_limit =
-        OnlyLimitsXla(result) || OnlyLimitsCudnn(result) || environment.is_dependency;
+    const bool is_limit = OnlyLimitsXla(result) || OnlyLimitsCudnn(result) ||
+                          IsOfUnusedCudnn(result) || environment.is_dependency;
     v1::Finding& finding = Add(is_limit ? v1::SEVERITY_WARNING : v1::SEVERITY_ERROR,
                                StrCat(group.Where(), " failed. ", result.message()));
     finding.set_cause(result.cause());
@@ -212,7 +218,9 @@ class Summary {
         continue;
       }
       for (v1::Finding finding : doctor.findings()) {
-        if (finding.severity() != v1::SEVERITY_ERROR || !MayExplain(finding, add_on)) continue;
+        if (finding.severity() != v1::SEVERITY_ERROR || finding.subjects().empty() ||
+            !MayExplain(finding, add_on))
+          continue;
         finding.set_severity(v1::SEVERITY_UNKNOWN);
         finding.set_message(kDoctorExpects + finding.message());
         Copy(finding);

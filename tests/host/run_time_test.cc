@@ -113,8 +113,10 @@ TEST(RunTime, JaxOverridesXlasFlagBesideNvidiasWheels) {
   host.Write(host.site() + "/nvidia/cu13/include/cuda.h", "");
   EXPECT_EQ(host.Examine().cause(), "libdevice-missing");
   EXPECT_THAT(FirstFix(host.Examine()), testing::HasSubstr("export CUDA_ROOT=/opt/cuda-12.9"));
-  host.variables["CUDA_ROOT"] = "/opt/cuda-12.9";
-  EXPECT_EQ(host.Examine().verdict(), kWorks);
+  for (const char* variable : {"CUDA_ROOT", "CUDA_HOME"}) {
+    host.variables = {{variable, "/opt/cuda-12.9"}};
+    EXPECT_EQ(host.Examine().verdict(), kWorks) << variable;
+  }
 }
 
 TEST(RunTime, PackagesThatAFrameworkImports) {

@@ -165,6 +165,26 @@ TEST_F(AddOnProbes, AnOperationIsComparedWithTheCpuOnEachGpu) {
   EXPECT_THAT(wrong.json, Not(HasSubstr("all-reduce"))) << "it takes two GPUs";
 }
 
+TEST_F(AddOnProbes, WithoutAFrameworkTheSystemsCudnnIsOnlyALimit) {
+  Install("cupy_cuda12x", "99.0", "cupy", absl::StrCat("FACTOR = 1", kCupy));
+  const std::filesystem::directory_iterator lib(folder_.path() / "venv/lib");
+  for (const char* name : {"torch", "torch-2.6.0.dist-info"})
+    std::filesystem::remove_all(lib->path() / "site-packages" / name);
+  WriteTestLibraries(libraries_, 8);
+  std::filesystem::remove(libraries_ / "libcudnn_adv_train.so.8");
+  const VerifyRun run = Run({.cudnn = 8201});
+  EXPECT_EQ(run.Result("cudnn-lstm").outcome(), kFail);
+  EXPECT_EQ(run.reply.verdict(), v1::VERDICT_CONDITIONAL) << run.json;
+}
+
+TEST_F(AddOnProbes, AnAbsentImportIsNamedAndIsNoEvidenceAgainstAnAddOn) {
+  Install("torchvision", "0.21.0", "torchvision", "import torch");
+  Install("torch", "2.6.0", "torch", "import absent_module", "Requires-Dist: typing-extensions\n");
+  const VerifyRun run = Run();
+  EXPECT_EQ(run.Result("torch-conv").cause(), "package-conflict");
+  EXPECT_TRUE(run.Result("torchvision-roi-align").host_fault()) << run.json;
+}
+
 TEST_F(AddOnProbes, TheRestAreOnlyImported) {
   Install("pycuda", "2025.1", "pycuda", "");
   const VerifyRun run = Run();
