@@ -19,7 +19,7 @@ gpucompat_library(matrix
     search/alternatives.cc search/build_choices.cc search/fixes.cc search/host_choices.cc
     search/image_choices.cc search/question.cc
     search/question_packages.cc search/repairs.cc search/restate.cc search/search.cc
-    search/solutions.cc search/verdict.cc
+    search/solutions.cc search/verdict.cc search/verifier.cc
     explain/change.cc explain/commands.cc explain/wording.cc
   DEPS facts)
 gpucompat_embed(matrix gpucompat_names ${CMAKE_CURRENT_SOURCE_DIR}/spec/names.tsv)

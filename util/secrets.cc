@@ -12,6 +12,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "re2/re2.h"
 #include "util/text.h"
 
@@ -25,7 +26,7 @@ class Rule {
  public:
   struct Source {
     // Every match holds one of these words, in lower case. Most texts hold none, and so most runs
-    // compile no expression.
+    // compile no expression. One that ends in "$" counts only where no letter follows.
     absl::string_view hints;
     // The first group that takes part is the secret. No alternative may run on past another's
     // match and then fail, or the search would read that text again for each match.
@@ -34,21 +35,37 @@ class Rule {
   };
 
   explicit Rule(Source source) : source_(std::move(source)) {
-    for (const absl::string_view hint : absl::StrSplit(source_.hints, ' '))
-      hints_.emplace_back(hint, CharactersOf(hint));
+    for (absl::string_view word : absl::StrSplit(source_.hints, ' ')) {
+      const bool ends_word = absl::ConsumeSuffix(&word, "$");
+      hints_.push_back({word, CharactersOf(word), ends_word});
+    }
   }
 
   bool MayApply(absl::string_view lower_case, std::uint64_t characters) const {
-    return std::ranges::any_of(hints_, [&](const auto& hint) {
-      return (hint.second & ~characters) == 0 && absl::StrContains(lower_case, hint.first);
+    return std::ranges::any_of(hints_, [&](const Hint& hint) {
+      return (hint.characters & ~characters) == 0 && hint.IsIn(lower_case);
     });
   }
 
   std::string Apply(absl::string_view text) const;
 
  private:
+  struct Hint {
+    bool IsIn(absl::string_view text) const {
+      for (std::size_t at = 0; (at = text.find(word, at)) != absl::string_view::npos; ++at) {
+        const absl::string_view rest = text.substr(at + word.size());
+        if (!ends_word || rest.empty() || !absl::ascii_isalpha(static_cast<unsigned char>(rest[0])))
+          return true;
+      }
+      return false;
+    }
+    absl::string_view word;
+    std::uint64_t characters;
+    bool ends_word;
+  };
+
   Source source_;
-  std::vector<std::pair<absl::string_view, std::uint64_t>> hints_;
+  std::vector<Hint> hints_;
   mutable std::once_flag compile_once_;
   mutable std::optional<RE2> finds_;
   mutable std::optional<RE2> keeps_;
@@ -98,7 +115,7 @@ auto MakeRules() {
       R"(|(?:api|access|secret|private|account|auth|license|signing|encryption|master|client)"
       R"(|subscription)[_-]?key(?:_id|_base)?)(?:_?\d+)?)"
       R"(|(?:\b|_)(?:KEY|PASS)|(?:TOKEN|SECRET|PASSWORD|API_KEY)_[A-Z0-9_]+))";
-  const absl::string_view name_hints = "token secret pass credential pwd _pat -pat auth key";
+  const absl::string_view name_hints = "token secret pass credential pwd _pat$ -pat$ auth key$";
   // In quotes, which JSON may have escaped and a cut may have left open; or else one word.
   const absl::string_view value =
       R"((?:\\"([^\s"\\,:)\]][^\n"\\]*)|"([^\s",:)\]](?:[^\n"\\]|\\.)*)|'([^\s',:)\]][^\n']*))"

@@ -57,11 +57,9 @@ std::vector<Build> BuildIndex::GpuBuilds(absl::string_view project, const Versio
                                          Platform platform) const {
   const Package* package = Find(project);
   if (package == nullptr) return {};
-  const std::vector<Build>* listed = package->Listed(version, platform);
-  const std::vector<Build> made =
-      listed == nullptr ? package->MakeAll(version, platform) : std::vector<Build>();
+  std::vector<Build> unlisted;
   std::vector<Build> builds;
-  std::ranges::copy_if(listed == nullptr ? made : *listed, std::back_inserter(builds),
+  std::ranges::copy_if(package->BuildsOf(version, platform, unlisted), std::back_inserter(builds),
                        &Build::IsGpuBuildAsMade);
   std::ranges::stable_sort(builds, std::greater(), &Build::cuda);
   return builds;

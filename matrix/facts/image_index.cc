@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -131,6 +132,17 @@ void AddRequirement(const std::string& text, FactRef fact,
   requirements[fact].fact = fact;
 }
 
+template <typename... Cells>
+std::uint64_t Digest(const Cells&... cells) {
+  return absl::Hash<std::tuple<const Cells&...>>()(std::tie(cells...));
+}
+
+// An image's versions are plain numbers.
+auto Numbers(const std::optional<Version>& version) {
+  return version ? std::array{1U, (*version)[0], (*version)[1], (*version)[2], (*version)[3]}
+                 : std::array<std::uint32_t, 5>{};
+}
+
 // Of equals, one that anyone can pull without an account comes first.
 void SortNewestFirst(std::vector<ImageContents>& images) {
   std::vector<ImageContents*> order;
@@ -148,6 +160,23 @@ void SortNewestFirst(std::vector<ImageContents>& images) {
 }
 
 }  // namespace
+
+ImageContents::Digests DigestsOf(const ImageContents& image) {
+  const auto cuda = Numbers(image.cuda);
+  const auto cudnn = Numbers(image.cudnn);
+  const std::string capabilities = image.capabilities ? "=" + image.capabilities->ToString() : "";
+  const std::uint64_t own_build =
+      image.framework.empty() ? 0
+                              : Digest(image.framework, cuda, cudnn, image.has_cudnn,
+                                       image.cpu_only, image.listed, image.platform, capabilities);
+  const int toolkit = image.toolkit ? static_cast<int>(*image.toolkit) : -1;
+  return {.series = Digest(cuda[0], cuda[1], cuda[2], std::min(toolkit, 1), own_build),
+          .start = Digest(cuda, image.require, image.start_check, capabilities),
+          .libraries = Digest(toolkit, image.has_cudnn, cudnn),
+          .system = Digest(Numbers(image.python),
+                           Numbers(image.glibc ? std::optional(image.glibc->value) : std::nullopt)),
+          .release = Digest(Numbers(image.framework_version))};
+}
 
 struct ImageIndex::Family {
   explicit Family(FactRef row)
@@ -284,6 +313,7 @@ ImageContents ImageIndex::Complete(ImageContents image) const {
   image.glibc = GlibcOf(image.name, tables().spellings);
   if (image.start_check && image.cuda) AddCudaImageFacts(image);
   image.start_check |= image.require != nullptr;
+  image.digests = DigestsOf(image);
   return image;
 }
 

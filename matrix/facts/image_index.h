@@ -49,7 +49,13 @@ struct ImageContents {
   const ImageRequirement* require = nullptr;  // Null if not known.
   std::optional<VersionRange> capabilities;
   FactRef fact = nullptr;
+
+  // Hashes of what the rules read of it, so that a search can pass over thousands that are alike.
+  struct Digests {
+    std::uint64_t series, start, libraries, system, release;
+  } digests{};
 };
+ImageContents::Digests DigestsOf(const ImageContents& image);
 
 class ImageIndex {
  public:

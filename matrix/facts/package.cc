@@ -210,6 +210,12 @@ const std::vector<Build>* Package::Listed(const Version& version, Platform platf
       [&] { return MakeAll(release->version, platform); });
 }
 
+const std::vector<Build>& Package::BuildsOf(const Version& version, Platform platform,
+                                            std::vector<Build>& storage) const {
+  const std::vector<Build>* listed = Listed(version, platform);
+  return listed != nullptr ? *listed : storage = MakeAll(version, platform);
+}
+
 const std::set<const Package*>& Package::LendersRequired(Platform platform) const {
   return lenders_[PositionOf(platform)].Get([&] {
     std::set<const Package*> lenders;

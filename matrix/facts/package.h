@@ -104,6 +104,9 @@ class Package {
   std::vector<Build> MakeAll(const Version& version, Platform platform) const;
   // The same for a listed release, kept for as long as the matrix; null for any other.
   const std::vector<Build>* Listed(const Version& version, Platform platform) const;
+  // Those if it is listed, and otherwise MakeAll's, which `storage` then holds.
+  const std::vector<Build>& BuildsOf(const Version& version, Platform platform,
+                                     std::vector<Build>& storage) const;
   const Candidates& CandidatesOf(const Series& series, Platform platform) const;
   // For each release of the series, the newest one whose builds ask and require the same.
   const std::vector<const Version*>& NewestAlike(const Series& series, Platform platform) const;

@@ -148,7 +148,7 @@ class RuleRunner {
         only_(installer_only),
         report_(report) {}
 
-  std::optional<Refusal> Run() {
+  [[gnu::always_inline]] std::optional<Refusal> Run() {
     const bool adds_host = (added_ & ~kPackages) != 0;
     for (RuleSet due = only_ ? 0 : kHostReaders.Of(added_) & ~kHostReaders.Of(open_); due != 0;
          due &= due - 1) {

@@ -29,7 +29,8 @@ void SortBy(std::vector<Item>& items, auto key) {
   std::vector<std::pair<decltype(key(items[0])), std::size_t>> order;
   order.reserve(items.size());
   for (const Item& item : items) order.emplace_back(key(item), order.size());
-  std::ranges::sort(order);
+  // Such lists come in long runs, which suit a merge sort.
+  std::ranges::stable_sort(order, {}, [](const auto& one) -> const auto& { return one.first; });
   const std::vector<Item> unsorted = items;
   for (std::size_t i = 0; i < items.size(); ++i) items[i] = unsorted[order[i].second];
 }
@@ -105,9 +106,11 @@ void Alternatives::ListImages() {
   const ImageContents& present = present_.image != nullptr ? *present_.image : none;
   const bool uses_own = std::ranges::any_of(present_.slots, &Slot::from_image);
   const bool keeps_release = uses_own && Keeps(present.framework);
+  const std::vector<ImageContents>& all =
+      uses_own ? matrix.ImagesHolding(present.framework) : matrix.images().bases();
   std::vector<const ImageContents*> images;
-  for (const ImageContents& image :
-       uses_own ? matrix.ImagesHolding(present.framework) : matrix.images().bases()) {
+  images.reserve(all.size());
+  for (const ImageContents& image : all) {
     // An image with the maths libraries, or with a compiler, was chosen for them.
     const bool has_less =
         image.toolkit ? image.toolkit < present.toolkit : present.toolkit == ToolkitLevel::kDevel;
@@ -131,13 +134,11 @@ void Alternatives::ListImages() {
     const std::int64_t distance =
         uses_own ? Distance(image->framework_version.value_or(Version()), release)
                  : Distance(*image->cuda, wanted);
-    std::int64_t key = 0;
-    for (const bool worse : {!image->listed, image->repository != present.repository,
-                             image->framework_version != present.framework_version,
-                             present.has_cudnn && !image->has_cudnn}) {
-      key = (2 * key) + (worse ? 1 : 0);
-    }
-    return (key << 56) + (std::min(distance, std::int64_t{1} << 50) << 3) +
+    const std::int64_t unlike = (image->listed ? 0 : 8) +
+                                (image->repository == present.repository ? 0 : 4) +
+                                (image->framework_version == present.framework_version ? 0 : 2) +
+                                (present.has_cudnn && !image->has_cudnn ? 1 : 0);
+    return (unlike << 56) + (std::min(distance, std::int64_t{1} << 50) << 3) +
            (image->toolkit != present.toolkit ? 4 : 0) +
            (image->has_cudnn && !wants_cudnn ? 1 : 0) +
            (!uses_own && !absl::EndsWith(image->name, system) ? 2 : 0);

@@ -12,6 +12,25 @@ using namespace part;  // NOLINT(google-build-using-namespace): nearly every lin
 constexpr std::uint32_t kLatestInBranch =
     9999;  // Stands for the newest release of a driver branch.
 
+// The newest that the driver knows and the CUDA of each build has code for; null if there is none.
+const Gpu* LikeliestGpu(const Assignment& a, const Version* driver,
+                        const std::vector<Gpu>& oldest_first) {
+  const Version* newest = nullptr;
+  for (const Slot& slot : a.slots) {
+    if (slot.build == nullptr || !slot.build->cuda) continue;
+    const Toolkit* toolkit = a.matrix->cuda().FindToolkit(slot.build->cuda->value);
+    if (toolkit != nullptr && toolkit->max_capability &&
+        (newest == nullptr || toolkit->max_capability->value < *newest))
+      newest = &toolkit->max_capability->value;
+  }
+  for (const Gpu& gpu : std::views::reverse(oldest_first)) {
+    if ((newest == nullptr || gpu.capability <= *newest) &&
+        (driver == nullptr || !gpu.first_driver || gpu.first_driver->value[0] <= (*driver)[0]))
+      return &gpu;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 std::optional<Parts> Searcher::ChooseModule() {
@@ -212,12 +231,15 @@ std::optional<Parts> Searcher::ChooseGpu() {
     a_.gpus.resize(named);
     return attempts.over();
   };
+  // A driver that is too old for the stack is not to be explained by a GPU as old as itself.
+  const Version* driver = goal_.tolerated == v1::SEVERITY_ERROR ? nullptr : PointerTo(a_.driver);
   if (Frees(kGpu)) {
     (void)std::ranges::any_of(goal_.hardware, attempt);
-  } else if (passed_gpu_ == nullptr || !attempt({.board = passed_gpu_})) {
-    const auto passed = std::ranges::find_if(
-        std::views::reverse(best_cases), [&](const Gpu& gpu) { return attempt({.board = &gpu}); });
-    if (passed != best_cases.rend()) passed_gpu_ = &*passed;
+  } else if (const Gpu* likeliest = LikeliestGpu(a_, driver, best_cases);
+             likeliest == nullptr || !attempt({.board = likeliest})) {
+    (void)std::ranges::any_of(std::views::reverse(best_cases), [&](const Gpu& gpu) {
+      return &gpu != likeliest && attempt({.board = &gpu});
+    });
   }
   return attempts.outcome();
 }

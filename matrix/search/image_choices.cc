@@ -8,30 +8,14 @@ namespace {
 
 using namespace part;  // NOLINT(google-build-using-namespace): nearly every line names some.
 
-[[gnu::always_inline]] inline bool Same(const std::optional<Version>& a,
-                                        const std::optional<Version>& b) {
-  return a ? b && *a == *b : !b;
-}
-
 // The parts of an image in which two differ, but for the release of their framework.
-Parts DifferencesBesideRelease(const ImageContents& a, const ImageContents& b) {
-  const bool same_cuda = Same(a.cuda, b.cuda);
-  const auto own_build = [](const ImageContents& image) {
-    return std::tie(image.framework, image.cuda, image.cudnn, image.has_cudnn, image.cpu_only,
-                    image.listed, image.platform, image.capabilities);
-  };
-  const bool holds_alike =
-      (same_cuda || (a.cuda && b.cuda && a.cuda->Series() == b.cuda->Series())) &&
-      a.toolkit.has_value() == b.toolkit.has_value() &&
-      (a.toolkit == ToolkitLevel::kNone) == (b.toolkit == ToolkitLevel::kNone) &&
-      ((a.framework.empty() && b.framework.empty()) || own_build(a) == own_build(b));
-  const bool starts_alike = same_cuda && a.require == b.require && a.start_check == b.start_check &&
-                            a.capabilities == b.capabilities;
-  return kImageName | (holds_alike ? 0 : kImageSeries) | (starts_alike ? 0 : kImageStart) |
-         (a.toolkit == b.toolkit && a.has_cudnn == b.has_cudnn && Same(a.cudnn, b.cudnn)
-              ? 0
-              : kImageLibraries) |
-         (Same(a.python, b.python) && a.glibc == b.glibc ? 0 : kImageSystem);
+std::uint64_t DifferencesBesideRelease(const ImageContents& one, const ImageContents& other) {
+  const ImageContents::Digests& a = one.digests;
+  const ImageContents::Digests& b = other.digests;
+  return static_cast<std::uint64_t>(kImageName | (a.series == b.series ? 0 : kImageSeries) |
+                                    (a.start == b.start ? 0 : kImageStart) |
+                                    (a.libraries == b.libraries ? 0 : kImageLibraries) |
+                                    (a.system == b.system ? 0 : kImageSystem));
 }
 
 // An image with a framework, as the rules see it.
@@ -69,16 +53,16 @@ std::vector<ImageChoice> ChoicesOf(absl::Span<const ImageContents* const> images
         before == nullptr
             ? kImage
             : DifferencesBesideRelease(*before, *image) |
-                  (Same(before->framework_version, image->framework_version) ? 0 : kImageSeries);
+                  (before->digests.release == image->digests.release ? 0 : kImageSeries);
     choices.push_back({image, static_cast<std::uint64_t>(differences)});
   }
   return choices;
 }
 
 // The image decides Python and glibc, unless they are named.
-std::optional<Parts> Searcher::TryImage(const ImageContents* image) {
+std::optional<Parts> Searcher::TryImage(const ImageContents* image, Parts with) {
   a_.image = image;
-  Parts added = kImage | (kGlibc & ~a_.chosen);
+  Parts added = with | kImage | (kGlibc & ~a_.chosen);
   if ((by_name_ & kGlibc) == 0)
     a_.glibc = image == nullptr || Frees(kGlibc) ? std::nullopt : image->glibc;
   if ((by_name_ & kPython) == 0) {
@@ -89,11 +73,11 @@ std::optional<Parts> Searcher::TryImage(const ImageContents* image) {
   }
   const std::optional<Parts> outcome = Try(added);
   if (!outcome) return outcome;
-  const auto with = [&](Parts parts, Parts of_image) {
+  const auto if_read = [&](Parts parts, Parts of_image) {
     return (*outcome & parts) != 0 ? of_image : 0;
   };
-  return *outcome | with((kPython | kGlibc) & ~by_name_, kImageSystem) |
-         with(kToolkit, kImageSeries) | with(kCudnn, kImageLibraries);
+  return *outcome | if_read((kPython | kGlibc) & ~by_name_, kImageSystem) |
+         if_read(kToolkit, kImageSeries) | if_read(kCudnn, kImageLibraries);
 }
 
 // The image's own build serves unless a term names another.

@@ -96,15 +96,13 @@ bool NamesImagesOwn(const PackageTerm& term, const ImageContents& image) {
 std::optional<Build> BuildInImage(const Matrix& matrix, ImageContents& image, Platform platform) {
   const Version version = image.framework_version.value_or(Version());
   const Package* package = matrix.builds().Find(image.framework);
-  const std::vector<Build>* listed =
-      package == nullptr ? nullptr : package->Listed(version, platform);
-  const std::vector<Build> unlisted = package != nullptr && listed == nullptr
-                                          ? package->MakeAll(version, platform)
-                                          : std::vector<Build>();
-  const Build* upstream = UpstreamBuild(listed == nullptr ? unlisted : *listed, image);
+  std::vector<Build> unlisted;
+  const Build* upstream = UpstreamBuild(
+      package == nullptr ? unlisted : package->BuildsOf(version, platform, unlisted), image);
   if (upstream != nullptr && upstream->cuda && !image.cuda && !image.cpu_only) {
     image.cuda = upstream->cuda->value;
     if (image.has_cudnn && upstream->cudnn) FillIn(image.cudnn, {upstream->cudnn->value});
+    image.digests = DigestsOf(image);
   }
   if (upstream == nullptr && !image.cuda &&
       !(image.cpu_only && image.framework_version &&
@@ -183,9 +181,8 @@ Question::Builds Question::BuildsOf(const Package& package, const PackageTerm& t
     }
   };
   if (MeansAnyGpuBuild(term)) {
-    const std::vector<Build> unlisted =
-        listed == nullptr ? package.MakeAll(release, platform()) : std::vector<Build>();
-    for (const Build& build : listed == nullptr ? unlisted : *listed) {
+    std::vector<Build> unlisted;
+    for (const Build& build : package.BuildsOf(release, platform(), unlisted)) {
       const bool other_cuda =
           term.build.cuda && build.cuda && build.cuda->value[0] != (*term.build.cuda)[0];
       if (!build.is_offered || other_cuda) continue;

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "matrix/search/searcher.h"
+#include "matrix/search/verifier.h"
 #include "matrix/spec/names.h"
 
 namespace gpucompat {
@@ -12,10 +13,6 @@ namespace {
 using namespace part;  // NOLINT(google-build-using-namespace): nearly every line names some.
 
 constexpr std::array kHostOrder = {kToolkit, kDriver, kCudnn, kGpu, kPython};
-
-bool IsReplaced(const Assignment& found, const Slot& slot, Parts free) {
-  return (free & found.PartOf(slot)) != 0 || (slot.from_image && (free & kImage) != 0);
-}
 
 // What decides which libraries there are to borrow.
 Parts Lenders(const Assignment& a, Parts free) {
@@ -32,36 +29,6 @@ Parts Lenders(const Assignment& a, Parts free) {
   return parts;
 }
 
-// The scenario with the values that a solution of another has for the free parts.
-Assignment Overlay(Assignment given, const Assignment& found, Parts free, bool reopens) {
-  if ((free & (kImage | kModule)) != 0) {
-    given.image = found.image;
-    given.container = found.container;
-    given.named_cuda = found.named_cuda;
-    given.named_cudnn = found.named_cudnn;
-  }
-  if ((free & kToolkit) != 0) given.named_cuda = found.cuda->version;
-  if ((free & kCudnn) != 0) given.named_cudnn = found.cudnn;
-  if ((free & kDriver) != 0) given.driver = found.driver;
-  if ((free & kPython) != 0) given.python = found.python;
-  if ((free & kGpu) != 0) given.gpus = found.gpus;
-  if ((free & (kGlibc | kImage)) != 0) given.glibc = found.glibc;
-  given.named |= free & (kDriver | kPython | kGpu);
-  for (const Slot& slot : found.slots) {
-    const auto position = static_cast<std::size_t>(&slot - found.slots.data());
-    const bool is_changed = IsReplaced(found, slot, free);
-
-    const bool is_required = slot.term == nullptr || slot.is_open;
-    if (!is_changed && (!is_required || (free & kDependencies) == 0 || reopens)) continue;
-    if (position > given.slots.size()) break;
-    if (position == given.slots.size()) given.slots.emplace_back();
-    Slot& own = given.slots[position] = slot;
-    own.builds = {std::exchange(own.build, nullptr)};
-    own.is_open = false;
-  }
-  return given;
-}
-
 // What follows from the names alone fails before any value is chosen.
 std::optional<Result> RefuseByNames(const Question& question, const Goal& goal) {
   Parts free = goal.free;
@@ -72,47 +39,6 @@ std::optional<Result> RefuseByNames(const Question& question, const Goal& goal) 
       return Result{ground.about, ground.severity};
   }
   return std::nullopt;
-}
-
-const Assignment& Given(const Question& question, std::size_t index, Parts free) {
-  const Scenario& scenario = question.scenario(index);
-  return (free & kDependencies) != 0 ? scenario.asked : scenario.picked;
-}
-
-// Scenarios that differ only in the meaning of such a package are one.
-Parts ReplacedPackages(const Assignment& found, Parts free) {
-  Parts replaced = 0;
-  for (const Slot& slot : found.slots)
-    replaced |= IsReplaced(found, slot, free) ? found.PartOf(slot) : 0;
-  return replaced;
-}
-
-// Gives a solution the builds of `given`, and returns the parts that have changed. Nothing if
-// other builds would decide which packages there are, or which of the system's libraries are tried.
-std::optional<Parts> TakeBuilds(const Assignment& given, Assignment& solution) {
-  if (given.slots.size() != solution.slots.size()) return std::nullopt;
-  const auto role = [](const Slot& slot) {
-    return std::tie(slot.package, slot.name, slot.required_by, slot.is_secondary, slot.from_image);
-  };
-  Parts changed = 0;
-  for (const Slot& slot : given.slots) {
-    Slot& own = solution.slots[static_cast<std::size_t>(&slot - given.slots.data())];
-    if (slot.is_open || slot.builds.empty() || role(slot) != role(own)) return std::nullopt;
-    const bool stays = std::ranges::count(slot.builds, own.build) > 0;
-    if (stays && slot.origin == own.origin) continue;
-    const Build* build = stays ? own.build : slot.builds[0];
-    const auto is_absent = [&](const Need& need) {
-      return need.followed != nullptr && slot.Takes(need) &&
-             given.FindSlot(need.project) == nullptr;
-    };
-    if (build->UsesSystemLibraries() || own.build->UsesSystemLibraries() ||
-        std::ranges::any_of(build->needs(), is_absent))
-      return std::nullopt;
-    own = slot;
-    own.build = build;
-    changed |= given.PartOf(slot) | kEnvironment | kLenders;
-  }
-  return changed;
 }
 
 // A failure that a rule only foresees is explained once the other parts have values.
@@ -139,8 +65,19 @@ Searcher::Searcher(Assignment given, const Goal& goal, Effort& effort, OnSolutio
 }
 
 Result Searcher::Run() {
-  const Parts given = (a_.named & ~goal_.free) | kRuntime | (Frees(kModule) ? 0 : kModule);
-  return {Try(given), least_refused_};
+  Parts given = (a_.named & ~goal_.free) | kRuntime | (Frees(kModule) ? 0 : kModule);
+  if (stops_early_ || installs_only_ || a_.image != nullptr || Frees(kImage | kModule))
+    return {Try(given), least_refused_};
+  // On the host, named libraries are the same for every build, which can so fail in its own step.
+  if (a_.named_cuda && !Frees(kToolkit)) {
+    a_.cuda = SystemCuda{*a_.named_cuda};
+    given |= kToolkit;
+  }
+  if (a_.named_cudnn && !Frees(kCudnn)) {
+    a_.cudnn = a_.named_cudnn;
+    given |= kCudnn;
+  }
+  return {TryImage(nullptr, given), least_refused_};
 }
 
 std::optional<Parts> Searcher::Try(Parts added) {
@@ -268,80 +205,15 @@ Result Search(const Question& question, std::size_t scenario, const Goal& goal, 
   return Searcher(Given(question, scenario, goal.free), goal, effort, visit).Run();
 }
 
-bool HoldsIn(const Question& question, std::size_t scenario, const Assignment* given,
-             const Goal& goal, Assignment& solution) {
-  const std::optional<Parts> builds = given == nullptr ? 0 : TakeBuilds(*given, solution);
-  if (!builds || question.has_ambiguous_python()) return false;
-  const Parts kept = goal.free | ((goal.free & (kImage | kModule)) != 0 ? kToolkit | kCudnn : 0);
-  const Parts host = question.ambiguous_host_parts() & ~kept;
-  question.SetHost(scenario, host, solution);
-  Report report;
-  return !ApplyRules(solution, host | *builds, goal.tolerated, false, report);
-}
-
 Result SearchAll(absl::Span<const Question* const> questions, const Goal& goal, Effort& effort,
                  OnSolution visit) {
   for (const Question* question : questions) {
     if (const auto refused = RefuseByNames(*question, goal)) return *refused;
   }
-  const Goal fixed{.tolerated = goal.tolerated};
-  const bool reopens = questions[0]->has_ambiguous_packages();
-  // The scenario that refuted one solution is the likeliest to refute the next.
-  std::pair<const Question*, std::size_t> refuter{};
-  // The solution that is being verified, as it holds in the scenario `moved_to` of the first
-  // question.
-  std::optional<Assignment> moved;
-  std::size_t moved_to = 0;
-  const auto refute = [&](const Question* question, std::size_t index,
-                          const Solution& found) -> std::optional<Parts> {
-    const bool is_first = question == questions[0];
-    const auto overlay = [&](bool reopened) {
-      return Overlay(Given(*question, index, goal.free), found.a, goal.free, reopened);
-    };
-    if (is_first) {
-      if (!moved) {
-        moved = found.a;
-        moved_to = 0;
-      }
-      const auto builds = question->DifferOnlyInHost(std::exchange(moved_to, index), index)
-                              ? std::nullopt
-                              : std::optional(overlay(false));
-      if (HoldsIn(*question, index, PointerTo(builds), goal, *moved)) return std::nullopt;
-      moved.reset();
-    }
-    const auto keep = [&](const Solution& other) {
-      if (is_first) moved = other.a;
-      return std::optional<Parts>();
-    };
-    const auto search = [&](bool reopened) {
-      return Searcher(overlay(reopened), fixed, effort, keep).Run().conflict;
-    };
-    std::optional<Parts> conflict = search(false);
-    // Another meaning of a package may work with the releases that an installer takes for it.
-    if (conflict && (goal.free & kDependencies) != 0 && question->VariedIn(index) != 0) {
-      const std::optional<Parts> reopened = search(true);
-      const Parts named = OfSlot(Given(*question, index, goal.free).slots.size()) - 1;
-      conflict = reopened
-                     ? std::optional(*conflict | (*reopened & (named | ReleasesOf(named) |
-                                                               kBuildLibraries | kBuildPythons)))
-                     : std::nullopt;
-    }
-    if (conflict) refuter = {question, index};
-    return conflict;
-  };
-  const auto verify = [&](const Solution& found) -> std::optional<Parts> {
-    moved.reset();
-    const Parts replaced = reopens ? ReplacedPackages(found.a, goal.free) : 0;
-    if (refuter.first != nullptr && (refuter.first->VariedIn(refuter.second) & replaced) == 0) {
-      if (const auto conflict = refute(refuter.first, refuter.second, found)) return conflict;
-    }
-    for (const Question* question : questions) {
-      for (std::size_t i = question == questions[0] ? 1 : 0; i < question->size(); ++i) {
-        if ((question->VariedIn(i) & replaced) != 0 || refuter == std::pair(question, i)) continue;
-        if (const auto conflict = refute(question, i, found)) return conflict;
-      }
-    }
-    return visit(found);
+  Verifier verifier(questions, goal, effort);
+  const auto verify = [&](const Solution& found) {
+    const std::optional<Parts> conflict = verifier.Refute(found);
+    return conflict ? conflict : visit(found);
   };
   return Searcher(Given(*questions[0], 0, goal.free), goal, effort, verify).Run();
 }

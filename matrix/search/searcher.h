@@ -61,7 +61,7 @@ class Searcher {
   std::optional<Parts> ChooseBuild(std::size_t position);
   void TryReleases(std::size_t position, Attempts& attempts);
   std::optional<Parts> ChooseImage();
-  std::optional<Parts> TryImage(const ImageContents* image);
+  std::optional<Parts> TryImage(const ImageContents* image, Parts with = 0);
   std::optional<Parts> TryImageWith(const ImageContents& image, const Build& own);
   std::optional<Parts> ChooseModule();
   std::optional<Parts> ChoosePython();
@@ -81,7 +81,6 @@ class Searcher {
   bool image_first_ = true;          // It may decide a package.
   bool installs_only_ = false;       // Only packages and Python, by an installer's rules.
   bool stops_early_ = false;         // One more value is a solution.
-  const Gpu* passed_gpu_ = nullptr;  // For one that was left out, the likeliest to pass again.
   Parts last_free_ = 0;              // Of those that have a value.
   // The last solution, which mostly holds with the next value of `reusable_with_` too.
   std::optional<Solution> last_;

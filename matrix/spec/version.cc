@@ -175,7 +175,7 @@ std::optional<Version> ParseCapability(absl::string_view text) {
   return Version{number / 10, number % 10};
 }
 
-inline bool VersionRange::Bound::Admits(const Version& other) const {
+[[gnu::always_inline]] inline bool VersionRange::Bound::Admits(const Version& other) const {
   if (version.Covers(other)) {
     return relation == Relation::kWithin || relation == Relation::kAtLeast ||
            relation == Relation::kAtMost;
@@ -206,13 +206,13 @@ std::optional<VersionRange> VersionRange::Parse(absl::string_view text) {
   return range;
 }
 
-bool VersionRange::Contains(const Version& version) const {
+bool VersionRange::BoundsAdmit(const Version& version) const {
   bool admitted = true;
-  for (const Bound& bound : bounds()) {
+  for (const Bound& bound : *bounds_) {
     admitted = admitted && bound.Admits(version);
     if (bound.ends_alternative && std::exchange(admitted, true)) return true;
   }
-  return is_any();
+  return false;
 }
 
 std::vector<std::vector<VersionRange::Bound>> VersionRange::Alternatives() const {

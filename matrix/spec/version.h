@@ -120,7 +120,7 @@ class VersionRange {
   static std::optional<VersionRange> Parse(absl::string_view text);
 
   bool is_any() const { return bounds_ == nullptr; }
-  bool Contains(const Version& version) const;
+  bool Contains(const Version& version) const { return is_any() || BoundsAdmit(version); }
   // The least version that a bound admits; nothing if the range has no lower end.
   std::optional<Version> Lowest() const;
   std::vector<Version> Mentioned() const;  // The version of every bound.
@@ -140,6 +140,7 @@ class VersionRange {
     bool Admits(const Version& other) const;
     bool operator==(const Bound&) const = default;
   };
+  bool BoundsAdmit(const Version& version) const;
   std::vector<std::vector<Bound>> Alternatives() const;
   using Bounds = absl::InlinedVector<Bound, 2>;
   std::span<const Bound> bounds() const { return is_any() ? std::span<const Bound>() : *bounds_; }
