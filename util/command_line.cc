@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdlib>
 #include <iostream>
+#include <span>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -28,14 +29,16 @@ void DeclareOption(const OptionSpec& spec, CLI::App& app) {
   }
 }
 
-void Declare(const CommandSpec& spec, CLI::App& app) {
+// Options are dear to declare, so a subcommand gets its own only if it is among the `words`.
+void Declare(const CommandSpec& spec, std::span<const char* const> words, CLI::App& app) {
   app.allow_extras();  // So that Run can word the error and suggest a spelling.
   app.require_subcommand(0, 1);
   app.footer(spec.examples.empty() ? "" : "Examples:\n  " + absl::StrJoin(spec.examples, "\n  "));
   if (spec.version) app.set_version_flag("--version", spec.version);
   for (const OptionSpec& option : spec.options) DeclareOption(option, app);
   for (const CommandSpec& command : spec.subcommands) {
-    Declare(command, *app.add_subcommand(command.name, command.summary));
+    CLI::App& own = *app.add_subcommand(command.name, command.summary);
+    if (std::ranges::count(words, command.name) > 0) Declare(command, words, own);
   }
 }
 
@@ -103,7 +106,7 @@ int RunCommandLine(const CommandSpec& root, int argc, const char* const* argv) {
     return std::cout.flush() ? kExitWorks : kExitFailure;
   }
   CLI::App app(root.summary, root.name);
-  Declare(root, app);
+  Declare(root, {argv, argv + argc}, app);
   absl::StatusOr<int> result;
   try {
     app.parse(argc, argv);
