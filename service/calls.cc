@@ -46,6 +46,13 @@ WorkQueue::Limits ForDatabase(std::size_t at_work) {
           .working_bytes = 16 * kKiB};
 }
 
+// The bytes by which a solve grows until it next asks whether to stop, as measured on wide ones.
+// They grow fastest while they gather their choices.
+std::size_t GrowthOfSolve(std::size_t times_asked) {
+  constexpr std::size_t kWhileGathering = 1024;
+  return (times_asked < kWhileGathering ? 12 : 4) * kKiB;
+}
+
 }  // namespace
 
 // `answer` gives a Response, or the same encoded.
@@ -98,12 +105,10 @@ Calls::Calls(const LiveQueries& queries, Fleet& fleet, SourceHistory& history)
       });
   Add<v1::SolveResponse, v1::SolveRequest>("Solve", long_work_,
                                            [&](auto& request, auto&, Job& job) {
-                                             // A search's scenarios and choices grow with its work,
-                                             // by about this much between questions.
-                                             constexpr std::size_t kBytesPerQuestion = 4 * kKiB;
                                              absl::Status room;
+                                             std::size_t asked = 0;
                                              auto response = queries.Current()->Solve(request, [&] {
-                                               room.Update(job.Reserve(kBytesPerQuestion));
+                                               room.Update(job.Reserve(GrowthOfSolve(asked++)));
                                                return !room.ok() || job.MustStop();
                                              });
                                              return room.ok() ? std::move(response) : room;
