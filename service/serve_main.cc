@@ -23,6 +23,9 @@
 #include "util/option_values.h"
 #include "util/status.h"
 
+// For jemalloc, which would otherwise keep what a flood of requests has freed for ten seconds.
+const char* malloc_conf = "dirty_decay_ms:250";
+
 namespace gpucompat {
 namespace {
 

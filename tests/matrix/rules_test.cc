@@ -282,6 +282,13 @@ TEST(Rules, AToolkitThatIsLeftOutBringsNoLimitOfItsOwn) {
   EXPECT_THAT(Messages(answer.findings()), testing::Not(HasSubstr("minor-version")));
 }
 
+TEST(Rules, AGpuThatIsLeftOutIsNotBlamed) {
+  const v1::CheckResponse limited = Check(Bundled(), StackOf("tensorflow=2.11;flash-attn=2.7"));
+  EXPECT_THAT(Messages(limited.findings()), testing::Not(HasSubstr("predates a GPU")));
+  Expect({{"jax[cuda12]=0.11.1;driver=398.26;image=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04",
+           "driver-too-old"}});
+}
+
 TEST(Rules, AnAnswerSaysWhatThePartsLeftOutMustBe) {
   std::map<std::string, std::string> summaries;
   const v1::CheckResponse answer = Check(Bundled(), StackOf("tensorflow=2.11.0;gpu=K80"));

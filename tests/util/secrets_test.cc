@@ -46,6 +46,7 @@ TEST(MaskSecrets, TakesOutTheSecretAndNothingAroundIt) {
            "['torchrun', 'HF_TOKEN=«hf_hunter2»']",
            "PGPASSWORD=«1234» AWS_SECRET_ACCESS_KEY=«/aB+c=» make",
            "WANDB_KEY=«abc» DB_PASS=«abc» MYSQL_PWD=«abc» KEY=«abc» HF_TOKEN_READ=«abc»",
+           "LD_LIBRARY_PATH=/a GH_PAT=«abc» KEYRING=x MY_KEY2=«abc»",
            "host=db password='«two words»' user=me",
            "export API_KEY=\"«a \\\" b»\"; run",
            "login(token=«hunter2»), password = «abc»",
