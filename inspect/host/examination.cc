@@ -230,7 +230,11 @@ Examination Examine(const HostSurvey& survey, Host host) {
   }
   ObserveDriverLibrary(survey, examination);
   examination.findings = FindHostFaults(survey, examination);
+  const auto of_host = std::ssize(examination.findings);
   ExaminePinnedWheels(survey, examination);
+  examination.lasting_limits = static_cast<int>(
+      std::ranges::count(examination.findings.begin() + of_host, examination.findings.end(),
+                         v1::SEVERITY_WARNING, &v1::Finding::severity));
   ExamineAddOns(survey, examination);
   AddNumpy(survey, examination.stack);
   ExamineImports(survey, examination);

@@ -68,6 +68,7 @@ struct Examination {
   std::vector<LoadFailure> add_on_failures;  // Those that other variables might mend.
   std::vector<std::string> unjudged_add_ons;
   std::vector<std::string> harmful_variables;  // Those that a finding is about.
+  int lasting_limits = 0;  // The warnings among `findings` that only an install can end.
 
   // Where to look for another copy of a library or tool, nearest first.
   std::vector<std::string> CopyRoots(const PythonEnvironment& python) const;

@@ -51,7 +51,7 @@ void Count(const v1::Finding& finding, Trouble& trouble) {
 }
 
 Trouble Weigh(const HostSurvey& survey, const Examination& examination) {
-  Trouble trouble;
+  Trouble trouble{.limits = -examination.lasting_limits};
   for (const ExaminedProcess& process : examination.processes) {
     trouble.missing +=
         static_cast<int>(absl::c_count_if(process.loaded.failures, [](const LoadFailure& failure) {
