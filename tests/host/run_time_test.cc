@@ -179,6 +179,19 @@ TEST(RunTime, ADamagedWheelIsRestored) {
                kFails, "library-conflict", "Two cuDNN installs are mixed", kRestore}});
 }
 
+TEST(RunTime, AnAddOnIsJudgedByTheCudaThatItLoads) {
+  for (const auto& [cuda, verdict] : {std::pair("12.4.127", kWorks), {"12.9.79", kLimited}}) {
+    FakeHost host;
+    host.Driver("550.54.15", {"NVIDIA A100-SXM4-80GB"});
+    host.Library(host.site() + "/cupy",
+                 {.soname = "core.so", .needed = {"libnvrtc.so.12"}, .fatbin = Fatbin({"sm_80"})});
+    RecordWheel(host, "cupy_cuda12x", "13.6.0", "/cupy");
+    host.Cuda("usr/lib64", cuda);
+    host.Library("usr/lib64", {.soname = "libnvrtc.so.12"}, cuda);
+    EXPECT_EQ(host.Examine().verdict(), verdict) << Messages(host.Examine());
+  }
+}
+
 TEST(RunTime, LibcudaNeedsItsOwnPtxCompiler) {
   constexpr const char* kCompiler = "libnvidia-ptxjitcompiler.so.1";
   FakeHost host;
