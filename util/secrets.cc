@@ -114,7 +114,7 @@ auto MakeRules() {
       R"((?:(?i:token|secret|passw(?:or)?d|passphrase|credentials?|[_-](?:pass|pwd|pat|auth))"
       R"(|(?:api|access|secret|private|account|auth|license|signing|encryption|master|client)"
       R"(|subscription)[_-]?key(?:_id|_base)?)(?:_?\d+)?)"
-      R"(|(?:\b|_)(?:KEY|PASS)|(?:TOKEN|SECRET|PASSWORD|API_KEY)_[A-Z0-9_]+))";
+      R"(|(?:\b|_)(?:KEY|PASS)(?:_?\d+)?|(?:TOKEN|SECRET|PASSWORD|API_KEY)_[A-Z0-9_]+))";
   const absl::string_view name_hints = "token secret pass credential pwd _pat$ -pat$ auth key$";
   // In quotes, which JSON may have escaped and a cut may have left open; or else one word.
   const absl::string_view value =
