@@ -29,6 +29,7 @@ class FaultFinder {
   std::vector<v1::Finding> Run() && {
     if (!survey_.HasStandIn()) CheckHardware();
     CheckVisibleDevices();
+    if (!survey_.is_image) CheckCompiler();
     for (const Framework& framework : survey_.frameworks) CheckPython(framework);
     for (const ExaminedProcess& process : examination_.processes) {
       CheckDriverLibrary(process.loaded);
@@ -96,6 +97,31 @@ class FaultFinder {
     Fail(cause::kDriverUnavailable,
          StrCat("CUDA_VISIBLE_DEVICES is set to \"", host_.Get(kVisibleDevices),
                 "\", which hides every GPU."));
+  }
+
+  // Empty if C can be compiled. gcc runs the assembler that is on PATH.
+  std::string AbsentCompilerTool() const {
+    std::string compiler = host_.Get("CC");
+    if (compiler.empty()) compiler = host_.FindProgram("gcc");
+    if (compiler.empty()) compiler = host_.FindProgram("clang");
+    if (compiler.empty()) return "gcc";
+    if (!files_.IsFile(JoinPath(host_.working_folder, compiler)) &&
+        host_.FindProgram(compiler).empty())
+      return compiler;
+    return BaseName(compiler) == "gcc" && host_.FindProgram("as").empty() ? "as" : "";
+  }
+
+  void CheckCompiler() {
+    for (const std::string& name : RecipeWords("add-on", "compiles-c")) {
+      const Distribution* user = survey_.python.Find(name);
+      const std::string tool = user == nullptr ? "" : AbsentCompilerTool();
+      if (tool.empty()) continue;
+      Add(v1::SEVERITY_WARNING, cause::kCompilerMismatch,
+          StrCat(user->name, " ", user->version, " compiles C before it runs a kernel, as under ",
+                 "torch.compile, and `", tool,
+                 "` is not found. Install gcc, or name a compiler in CC."),
+          user->metadata);
+    }
   }
 
   void CheckPython(const Framework& framework) {

@@ -158,7 +158,7 @@ void LogScanner::Try(const KeyIndex::Entry& entry, std::size_t position) {
   if (alarm) return alarms_.AddWord(signature, span->begin);
   if (!signature.Accepts(window_, span->begin)) return;
   if (signature.is_heading) last_heading_line_[&signature] = window_.LineNumber(position);
-  last_heading_line_.erase(signature.ends);
+  for (const Signature* heading : signature.ends) last_heading_line_.erase(heading);
   const int index = Read(entry, *span);
   if (index == kNoMatch) return;
   Count(index == kNotKept ? Record(*catalogue_.Find("too-many-messages"), span->begin, {}) : index,

@@ -207,7 +207,11 @@ TEST(AddOns, NoneIsPassedInSilence) {
                   "flash-attn 0.0.1", ""},
                  {"the triton that torch asks for",
                   Both(Named("torch", "2.6.0", "triton==3.2.0; platform_system == 'Linux'"),
-                       Named("triton", "3.2.0")),
+                       [](FakeHost& host) {
+                         Named("triton", "3.2.0")(host);
+                         host.Program("opt/cc", "");
+                         host.variables["CC"] = "/opt/cc";
+                       }),
                   kWorks, "", "triton 3.2.0", "no fix"},
                  {"another triton",
                   Both(Named("torch", "2.6.0", "triton==3.2.0"), Named("triton", "3.1.0")),

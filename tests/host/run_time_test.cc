@@ -192,6 +192,22 @@ TEST(RunTime, AnAddOnIsJudgedByTheCudaThatItLoads) {
   }
 }
 
+TEST(RunTime, TritonNeedsACompiler) {
+  FakeHost host;
+  MakeTorch(host);
+  host.Package("torch", "2.6.0", "Requires-Dist: triton==3.2.0\n");
+  host.Package("triton", "3.2.0");
+  host.variables["PATH"] = "/usr/bin";
+  for (const char* tool : {"gcc", "as"}) {
+    EXPECT_EQ(host.Examine().verdict(), kLimited);
+    EXPECT_THAT(Messages(host.Examine()), testing::HasSubstr(StrCat("`", tool, "` is not found")));
+    host.Program(StrCat("usr/bin/", tool), "");
+  }
+  EXPECT_EQ(host.Examine().verdict(), kWorks) << Messages(host.Examine());
+  host.variables["CC"] = "/opt/absent/cc";
+  EXPECT_EQ(host.Examine().verdict(), kLimited);
+}
+
 TEST(RunTime, LibcudaNeedsItsOwnPtxCompiler) {
   constexpr const char* kCompiler = "libnvidia-ptxjitcompiler.so.1";
   FakeHost host;

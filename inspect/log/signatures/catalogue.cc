@@ -217,16 +217,20 @@ absl::Status Catalogue::AddSignature(const Record& record, Role role) {
   for (const std::string& source : record.All("match"))
     RETURN_IF_ERROR(AddPatterns(source, signature));
   ASSIGN_OR_RETURN(signature.causes, ReadCauses(record, distinguish));
-  for (const auto& [key, place] :
-       {std::pair("under", &signature.heading), {"ends", &signature.ends}}) {
-    const std::string id = record.Get(key);
-    if (id.empty()) continue;
+  const auto earlier = [&](absl::string_view id) -> absl::StatusOr<const Signature*> {
     const auto heading =
         std::ranges::find_if(signatures, [&](const auto& s) { return s->id == id; });
     if (heading == signatures.end())
       return absl::InvalidArgumentError(absl::StrCat("no earlier signature \"", id, "\""));
     (*heading)->is_heading = true;
-    *place = heading->get();
+    return heading->get();
+  };
+  if (!record.Get("under").empty()) {
+    ASSIGN_OR_RETURN(signature.heading, earlier(record.Get("under")));
+  }
+  const std::string ends = record.Get("ends");
+  for (const absl::string_view id : absl::StrSplit(ends, ' ', absl::SkipEmpty())) {
+    ASSIGN_OR_RETURN(signature.ends.emplace_back(), earlier(id));
   }
   signature.raised_in.when = record.Words("in");
   signature.fallback = record.Get("fallback") == "yes";

@@ -51,14 +51,14 @@ struct Signature {
   std::vector<std::unique_ptr<Pattern>> patterns;
   const Signature* heading = nullptr;  // If set, the message counts only just after that one.
   bool is_heading = false;
-  const Signature* ends = nullptr;  // A heading that nothing after this message is under.
-  std::unique_ptr<RE2> line;        // If set, the message's line as written must match it,
-  std::unique_ptr<RE2> except;      // and must not match this.
-  std::unique_ptr<RE2> reads;       // Its named groups are values too, from the lines as written.
-  bool only_last = false;           // Only its last occurrence is kept.
-  bool label = false;               // A log level, which says no more than the message after it.
-  Condition condition;              // Elsewhere the message is ignored.
-  Condition raised_in;              // Over what is noted of the package whose code failed.
+  std::vector<const Signature*> ends;  // Headings that nothing after this message is under.
+  std::unique_ptr<RE2> line;           // If set, the message's line as written must match it,
+  std::unique_ptr<RE2> except;         // and must not match this.
+  std::unique_ptr<RE2> reads;      // Its named groups are values too, from the lines as written.
+  bool only_last = false;          // Only its last occurrence is kept.
+  bool label = false;              // A log level, which says no more than the message after it.
+  Condition condition;             // Elsewhere the message is ignored.
+  Condition raised_in;             // Over what is noted of the package whose code failed.
   bool fallback = false;           // A general rule, which gives way to any message that says more.
   std::vector<std::string> until;  // Notes, any of which ends the message's force if set after it.
   std::vector<WeightedCause> causes;
