@@ -114,7 +114,8 @@ class FaultFinder {
   void CheckCompiler() {
     for (const std::string& name : RecipeWords("add-on", "compiles-c")) {
       const Distribution* user = survey_.python.Find(name);
-      const std::string tool = user == nullptr ? "" : AbsentCompilerTool();
+      if (user == nullptr) continue;
+      const std::string tool = AbsentCompilerTool();
       if (tool.empty()) continue;
       Add(v1::SEVERITY_WARNING, cause::kCompilerMismatch,
           StrCat(user->name, " ", user->version, " compiles C before it runs a kernel, as under ",

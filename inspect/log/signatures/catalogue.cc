@@ -228,8 +228,7 @@ absl::Status Catalogue::AddSignature(const Record& record, Role role) {
   if (!record.Get("under").empty()) {
     ASSIGN_OR_RETURN(signature.heading, earlier(record.Get("under")));
   }
-  const std::string ends = record.Get("ends");
-  for (const absl::string_view id : absl::StrSplit(ends, ' ', absl::SkipEmpty())) {
+  for (const std::string& id : record.Words("ends")) {
     ASSIGN_OR_RETURN(signature.ends.emplace_back(), earlier(id));
   }
   signature.raised_in.when = record.Words("in");
